@@ -1,0 +1,1 @@
+"""The built-in algorithms, one TOML file each."""

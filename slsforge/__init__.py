@@ -1,0 +1,1 @@
+"""Compose evolution strategies and EDAs from eight answers."""

@@ -1,0 +1,1 @@
+"""The model, the slot interfaces and the one loop."""

@@ -1,0 +1,1 @@
+"""Problems, studies, statistics and automatic design."""

@@ -1,0 +1,1 @@
+"""The loop put to work on a problem."""

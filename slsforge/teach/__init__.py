@@ -1,0 +1,1 @@
+"""Theory, pictures, the figures of the papers and the playground."""
