@@ -117,7 +117,7 @@ def contours(
     if isinstance(levels, int):
         shares = np.linspace(0, 1, levels + 2)[1:-1] ** 2
         levels = np.unique(np.quantile(values.compressed(), shares)) if values.count() else [0]
-    lines = {"colors": "#C8C8C8", "linewidths": 0.6, "linestyles": "solid", "zorder": 0} | look
-    drawn = axes.contour(x, y, values, levels=levels, **lines)
+    look = {"colors": "#C8C8C8", "linewidths": 0.6, "linestyles": "solid", "zorder": 0, **look}
+    drawn = axes.contour(x, y, values, levels=levels, **look)
     axes.set(xlim=x_range, ylim=y_range)
     return drawn

@@ -71,7 +71,7 @@ def limit_progress_coefficient(ratio: ArrayLike) -> Values:
     """Give the limit of c for λ → ∞ at μ/λ = τ: the normal density at Φ⁻¹(τ), divided by τ."""
     share = at_least(0, "ratio", ratio)
     if np.any((share == 0) | (share > 1)):
-        raise ValueError(f"`ratio` is μ/λ and must be above 0 and at most 1, but is {ratio}.")
+        raise ValueError(f"`ratio` is μ/λ and must be above 0 and at most 1, but is {share}.")
     return normal_density(special.ndtri(share)) / share
 
 

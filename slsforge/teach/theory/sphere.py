@@ -104,7 +104,7 @@ def _effective(weights: ArrayLike) -> tuple[float, float]:
     numbers = np.asarray(weights, dtype=float)
     if numbers.ndim != 1 or not np.isfinite(numbers).all() or not numbers.any():
         raise ValueError(
-            f"`weights` must be one finite number per offspring, not all 0, but is {weights}."
+            f"`weights` must be one finite number per offspring, not all 0, but is {numbers}."
         )
     return 1 / (numbers @ numbers), numbers @ expected_order_statistics(len(numbers))
 
