@@ -1,0 +1,47 @@
+"""HTML built so that every plain string is escaped."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Sequence
+
+
+class Html(str):
+    """Text that is markup already."""
+
+
+def join(*children: object) -> Html:
+    """Markup as it is, lists in turn, and anything else as text."""
+    pieces = []
+    for child in children:
+        if isinstance(child, Html):
+            pieces.append(str(child))
+        elif isinstance(child, list):
+            pieces.append(join(*child))
+        else:
+            pieces.append(html.escape(str(child)))
+    return Html("".join(pieces))
+
+
+def tag(name: str, *children: object, **attributes: object) -> Html:
+    """An element. An attribute's trailing underscore is dropped, for `class_`."""
+    written = "".join(
+        f' {key.rstrip("_").replace("_", "-")}="{html.escape(str(value))}"'
+        for key, value in attributes.items()
+    )
+    return Html(f"<{name}{written}>" + ("" if name == "img" else f"{join(*children)}</{name}>"))
+
+
+def table(head: Sequence[object], rows: Iterable[Sequence[object]], left: int = 1) -> Html:
+    """A table that scrolls sideways if it must; the first `left` columns hold words."""
+
+    def row(cell: str, values: Sequence[object]) -> Html:
+        return tag("tr", [tag(cell, value) for value in values])
+
+    body = tag("tbody", [row("td", values) for values in rows])
+    return tag("div", tag("table", tag("thead", row("th", head)), body), class_=f"table left{left}")
+
+
+def folded(summary: object, *children: object, **attributes: object) -> Html:
+    """Content that opens on a click."""
+    return tag("details", tag("summary", summary), *children, **attributes)
