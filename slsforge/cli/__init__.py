@@ -1,1 +1,3 @@
 """The `slsforge` command."""
+
+from slsforge.cli.app import main as main

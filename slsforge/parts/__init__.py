@@ -1,1 +1,31 @@
 """The built-in answers, one module or folder per slot."""
+
+from slsforge.parts import (
+    base,
+    center,
+    evaluation,
+    memory,
+    reference,
+    restart,
+    selection,
+    shape,
+    step,
+    switch,
+    usage,
+)
+from slsforge.parts.by_size import BySize
+
+__all__ = [
+    "BySize",
+    "base",
+    "center",
+    "evaluation",
+    "memory",
+    "reference",
+    "restart",
+    "selection",
+    "shape",
+    "step",
+    "switch",
+    "usage",
+]

@@ -1,0 +1,29 @@
+"""The table of commands, and the one place where a user's mistake becomes a message."""
+
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from slsforge.cli import catalog
+from slsforge.core.errors import PartError
+
+app = typer.Typer(
+    help="Compose, run and study evolution strategies and EDAs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("list")(catalog.list_catalog)
+app.command("show")(catalog.show)
+app.command("diff")(catalog.diff)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="slsforge")
+    except (ValueError, OSError, ImportError, PartError) as error:
+        print(f"slsforge: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        sys.exit(2)

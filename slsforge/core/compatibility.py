@@ -1,0 +1,83 @@
+"""Whether the parts of a recipe can work together, from what each needs, gives and reads."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from slsforge.core.errors import IncompatibleParts
+from slsforge.core.model import Counts
+from slsforge.core.part import Features, Part
+
+Parts = Mapping[str, Part]
+_HUGE = Counts(10**6, 10**6, 10**6)
+
+
+def label(slot: str, part: Part) -> str:
+    return f'`{slot} = "{part.name}"`'
+
+
+def variants(parts: Parts) -> dict[int, Parts]:
+    """The parts that run, for one dimension from each range in which they stay the same."""
+    turns = {n for part in parts.values() for inner in part.walk() for n in inner.turning_points()}
+    if not turns:
+        return {1: parts}
+    return {n: for_dimension(parts, n) for n in sorted({1, *turns})}
+
+
+def for_dimension(parts: Parts, n: int) -> dict[str, Part]:
+    return {slot: part.for_dimension(n) for slot, part in parts.items()}
+
+
+def features(parts: Parts) -> Features:
+    """What the parts give, and what those that have an effect read."""
+    gives = frozenset(g for part in parts.values() for inner in part.walk() for g in inner.gives())
+    reads = {s: {r for inner in p.walk() for r in inner.reads()} for s, p in parts.items()}
+    everything = Features(gives, frozenset().union(*reads.values()))
+    heard = [reads[s] for s, part in parts.items() if reads[s] and not part.no_effect(everything)]
+    return Features(gives, frozenset().union(*heard))
+
+
+def check(parts: Parts) -> None:
+    """Refuse parts that are undefined together."""
+    for running in variants(parts).values():
+        every = [(slot, inner) for slot, part in running.items() for inner in part.walk()]
+        givers = {feature: (slot, part) for slot, part in every for feature in part.gives()}
+        for slot, part in every:
+            for need in part.needs:
+                if need.feature not in givers:
+                    other = label(need.slot, running[need.slot]) if need.slot else "the recipe"
+                    raise IncompatibleParts(
+                        f"{label(slot, part)} {need.reason}, but {other} does not give that. "
+                        f"{need.remedy}"
+                    )
+            for need in part.conflicts:
+                if need.feature in givers:
+                    raise IncompatibleParts(
+                        f"{label(slot, part)} {need.reason}, which {label(*givers[need.feature])} "
+                        f"rules out. {need.remedy}"
+                    )
+        # What is too few even where every formula gives plenty is too few in any dimension.
+        selection: Any = running["selection"]
+        check_counts(running, max(selection.counts(n, _HUGE, 1) for n in (1, 10_000)))
+
+
+def check_counts(parts: Parts, counts: Counts) -> None:
+    """Refuse a population with which some part is undefined."""
+    for slot, outer in parts.items():
+        for part in outer.walk():
+            for what, least, given in zip(Counts._fields, part.least, counts, strict=True):
+                if given < least:
+                    points = what if what == "offspring" else f"{what} point{'s' * (least > 1)}"
+                    raise IncompatibleParts(
+                        f"{label(slot, part)} needs at least {least} {points}, but "
+                        f"`selection = {parts['selection']}` gives {given}. Change the counts, or "
+                        "leave them out and they are worked out."
+                    )
+
+
+def no_effect(parts: Parts) -> dict[str, str]:
+    """The slots whose answer changes nothing in any dimension, with the reasons."""
+    each = []
+    for running in variants(parts).values():
+        known = features(running)
+        each.append({s: why for s, part in running.items() if (why := part.no_effect(known))})
+    return {slot: why for slot, why in each[0].items() if all(slot in other for other in each)}

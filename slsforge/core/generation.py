@@ -1,0 +1,155 @@
+"""What a part sees: `Sampling` while points are made, `Generation` once they are ranked."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from slsforge.core.model import Array, Model, Sizes
+from slsforge.core.population import Population
+from slsforge.core.stream import Stream
+from slsforge.core.tree import lazy
+
+if TYPE_CHECKING:
+    from slsforge.core.loop import Loop
+
+T = TypeVar("T")
+
+
+class Weights:
+    """The two weight vectors of `usage`, over the first ranks, for all runs or for each.
+
+    `positive` covers the selected points and sums to 1: it feeds the center, the paths and the
+    step. `signed` feeds the shape, and may reach into the discarded points.
+    """
+
+    def __init__(self, positive: Array, signed: Array) -> None:
+        self.positive, self.signed = positive, signed
+        self._last: dict[Any, tuple[Any, Any]] = {}
+
+    @lazy
+    def mu_eff(self) -> Array:
+        return 1 / np.vecdot(self.positive, self.positive)
+
+    @lazy
+    def unit(self) -> Array:
+        """√μ_eff · positive: under random selection, these turn N(0, I) draws into another."""
+        return self.positive * np.sqrt(self.mu_eff)[..., None]
+
+    @lazy
+    def teaching(self) -> Array | None:
+        """Whether any point has a signed weight, per run; None if so in every run."""
+        teaching = (self.signed != 0).any(axis=-1)
+        return None if teaching.all() else teaching
+
+    def shared(self, function: Callable[..., T], *numbers: float) -> T:
+        """`function(self, *numbers)`, remembered for as long as weights and numbers stay."""
+        last = self._last.get(function)
+        if last is None or last[0] != numbers:
+            last = self._last[function] = numbers, function(self, *numbers)
+        return last[1]
+
+
+class Moment:
+    """What holds throughout a generation.
+
+    `number` counts generations from 0 at each start and restart, and is the same for all runs of
+    a batch. `previous` is the last generation, ranked, or None. `published` holds the parts' named
+    arrays: this generation's from an earlier slot, the last one's from a later slot.
+    """
+
+    def __init__(self, loop: "Loop") -> None:
+        self.model: Model = loop.model
+        self.sizes: Sizes = loop.sizes
+        self.number: int = loop.number
+        self.previous: Population | None = loop.previous
+        self.published: dict[str, Array] = loop.published
+        self.slot = ""
+        self._loop = loop
+
+    @property
+    def random(self) -> Stream:
+        """The stream of the slot whose turn it is."""
+        return self._loop.streams[self.slot]
+
+
+class Sampling(Moment):
+    """What a part sees while `count` points are drawn, evaluated and selected."""
+
+    count: int
+
+    @lazy
+    def parents(self) -> Array | None:
+        """Each offspring's parents as ranks in `previous`, (..., count, ρ), drawn once for all.
+
+        None stands for all the selected points.
+        """
+        slot, self.slot = self.slot, "selection"
+        parents = self._loop.parts.selection.parents(self._loop.states["selection"], self)
+        self.slot = slot
+        return parents
+
+    def sample(self, count: int) -> Population:
+        """Fresh offspring from the same model."""
+        return self._loop.sample(count)
+
+
+class Generation(Moment):
+    """The ranked points of one generation, best first, and the next model as far as it is built.
+
+    `points`, `steps` and `draws` are (..., k, n) and `values` is (..., k); see `Population`.
+    The engine adds `weights`, `next_step`, `next_center`, `reference`, `next_model` and the
+    `reasons` to stop, in that order. Parts only read.
+    """
+
+    weights: Weights
+    next_step: Array
+    next_center: Array
+    reference: Array
+    next_model: Model
+    reasons: dict[Any, Any]
+
+    def __init__(self, loop: "Loop", ranked: Population, selected_count: int) -> None:
+        super().__init__(loop)
+        self.published = dict(self.published)
+        self.population, self.selected_count = ranked, selected_count
+        self.points, self.values, self.traits = ranked.points, ranked.values, ranked.traits
+        self.steps, self.draws = ranked.steps, ranked.draws
+        self._shared: dict[Any, Any] = {}
+
+    @property
+    def selected(self) -> Array:
+        """The selected points."""
+        return self.points[..., : self.selected_count, :]
+
+    @property
+    def discarded(self) -> Array:
+        """The discarded points, the best of them first."""
+        return self.points[..., self.selected_count :, :]
+
+    @property
+    def step_sizes(self) -> Array:
+        """The step size that drew each point: (..., k), or (..., 1) if one drew them all."""
+        return self.traits.get("step", self.model.step[..., None])
+
+    @lazy
+    def whitened(self) -> Array:
+        """A⁻¹ applied to the steps: the draws themselves, unless a point was moved or kept."""
+        return self.draws if self.population.plain else self.model.shape.solve(self.steps)
+
+    @lazy
+    def gaussian(self) -> Array:
+        """The whitened steps as a Gaussian base would have drawn them: what paths learn from."""
+        return self.model.law.to_gaussian(self.whitened)
+
+    def mean(self, rows: Array, weights: Array | None = None) -> Array:
+        """The weighted sum of the first rows of (..., k, m); by default with positive weights."""
+        if weights is None:
+            weights = self.weights.positive
+        return np.vecmat(weights, rows[..., : weights.shape[-1], :])
+
+    def shared(self, function: Callable[["Generation"], T]) -> T:
+        """`function(self)`, computed once for all the parts that ask."""
+        if function not in self._shared:
+            self._shared[function] = function(self)
+        return self._shared[function]

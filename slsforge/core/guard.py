@@ -1,0 +1,221 @@
+"""A watch on parts from outside the package, so that their faults are reported as theirs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from slsforge.core import tree
+from slsforge.core.errors import PartError, shown
+from slsforge.core.generation import Generation, Moment, Weights
+from slsforge.core.lesson import Lesson
+from slsforge.core.model import Model, Start
+from slsforge.core.operators import Operator
+from slsforge.core.part import Part
+from slsforge.core.population import Offspring, Population, Request
+from slsforge.core.slots import Base, Reason
+
+
+class _Wrong(Exception):
+    """What is wrong with a result."""
+
+
+def guarded(part: Part) -> Any:
+    """The part itself if all of it is built in, else a stand-in that checks every result."""
+    if all(type(inner).__module__.startswith("slsforge.") for inner in part.walk()):
+        return part
+    return Guard(part)
+
+
+class Guard:
+    def __init__(self, part: Part) -> None:
+        self.part = part
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self.part, name)
+        check = getattr(Guard, f"_{name}", None)
+        if check is None or not callable(member):
+            return member
+
+        def checked(*arguments: Any) -> Any:
+            for argument in arguments:
+                _protect(argument)
+            try:
+                result = member(*arguments)
+            except Exception as error:
+                raise self._error(name, f"raised {type(error).__name__}: {error}") from error
+            try:
+                return check(self, result, *arguments)
+            except _Wrong as wrong:
+                raise self._error(name, f"returned {wrong}.") from None
+
+        setattr(self, name, checked)
+        return checked
+
+    def _error(self, method: str, what: str) -> PartError:
+        if "read-only" in what:
+            what += ". A part must not change what it is given: build a new array."
+        return PartError(f'The part "{self.part}" in slot {self.part.slot}: {method}() {what}')
+
+    def _init(self, state: Any, *_: Any) -> Any:
+        for path, leaf in tree.leaves(state):
+            numeric = isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biuf"
+            if not (numeric or leaf is None or isinstance(leaf, int | float)):
+                raise _Wrong(
+                    f"a state with {type(leaf).__name__} {path and 'at ' + path + ' '}in it; "
+                    "state is numbers and arrays, alone or in tuples and dicts"
+                )
+        return state
+
+    def _update(self, state: Any, before: Any, *_: Any) -> Any:
+        if state is None and before is not None:
+            raise _Wrong("None in place of the new state")
+        return self._init(state)
+
+    def _learn(self, state: Any, before: Any, lesson: Lesson) -> Any:
+        self._update(state, before)
+        operator = self.operator(state)
+        _numbers(operator.variances, lesson.generation.model.center.shape, "variances")
+        return state
+
+    def _operator(self, operator: Any, *_: Any) -> Operator:
+        return _instance(operator, Operator, "an operator, such as Diagonal or Dense")
+
+    def _publish(self, published: Any, *_: Any) -> Any:
+        return _instance(published, Mapping, "a dict of named arrays")
+
+    def _draw(self, draws: Any, state: Any, random: Any, count: int, n: int) -> Any:
+        return _numbers(draws, (*random.normal(0).shape[:-1], count, n), "draws")
+
+    def _to_gaussian(self, result: Any, draws: Any) -> Any:
+        return _numbers(result, draws.shape, "draws", finite=False)
+
+    _from_gaussian = _log_density = _growth = _to_gaussian
+
+    def _laws(self, laws: Any, *_: Any) -> Any:
+        for pair in _instance(laws, list | tuple, "a list of pairs (base, where)"):
+            if not (isinstance(pair, tuple) and len(pair) == 2 and isinstance(pair[0], Base)):
+                raise _Wrong(f"{shown(pair)} in place of a pair (base, where)")
+        return laws
+
+    def _share(self, rate: Any, *_: Any) -> float:
+        if not 0 <= _numbers(rate, (), "a rate") <= 1:
+            raise _Wrong(f"the rate {rate}; it must be from 0 to 1")
+        return float(rate)
+
+    def _by_rank(self, pair: Any, size: int, selected: int) -> Any:
+        if not (isinstance(pair, tuple) and len(pair) == 2):
+            raise _Wrong(f"{shown(pair)} in place of a pair (positive weights, signed weights)")
+        return _weights(pair[0], pair[1], size, selected)
+
+    def _weigh(self, weights: Any, state: Any, generation: Generation, by_rank: Weights) -> Weights:
+        if _instance(weights, Weights, "Weights(positive, signed)") is by_rank:
+            return weights
+        size, selected = generation.population.size, generation.selected_count
+        return Weights(*_weights(weights.positive, weights.signed, size, selected))
+
+    def _next_center(self, center: Any, state: Any, generation: Generation) -> Any:
+        return _numbers(center, generation.model.center.shape, "a center")
+
+    def _point(self, point: Any, state: Any, generation: Generation) -> Any:
+        each = np.shape(point) == generation.points.shape
+        return _numbers(point, np.shape(point) if each else generation.next_center.shape, "a point")
+
+    def _next_step(self, step: Any, state: Any, generation: Generation) -> Any:
+        return _positive(step, np.shape(generation.model.step))
+
+    def _first_step(self, step: Any, setup: Any) -> Any:
+        return _positive(step, setup.batch)
+
+    def _propose(self, offspring: Any, state: Any, before: Offspring, *_: Any) -> Offspring:
+        _instance(offspring, Offspring, "the offspring, changed by _replace()")
+        shape = before.draws.shape
+        for name in ("draws", "steps", "centers", "step_sizes"):
+            if (array := getattr(offspring, name)) is not None:
+                _numbers(array, shape[:-1] if name == "step_sizes" else shape, name)
+        return offspring
+
+    def _rank(self, ranked: Any, *_: Any) -> Population:
+        return _evaluated(_instance(ranked, Population, "a Population"))
+
+    def _request(self, pair: Any, *arguments: Any, kinds: Any = Request) -> Any:
+        if not (isinstance(pair, tuple) and len(pair) == 2 and isinstance(pair[1], kinds)):
+            raise _Wrong(f"{shown(pair)} in place of a pair (state, Request or Population)")
+        self._init(pair[0])
+        if isinstance(pair[1], Population):
+            _evaluated(pair[1])
+        else:
+            center = arguments[-1].model.center
+            rows = np.shape(pair[1].points)[-2:-1]
+            _numbers(pair[1].points, (*center.shape[:-1], *rows, center.shape[-1]), "points")
+        return pair
+
+    def _receive(self, pair: Any, *arguments: Any) -> Any:
+        return self._request(pair, *arguments, kinds=Request | Population)
+
+    def _revise(self, model: Any, *_: Any) -> Model:
+        return _instance(model, Model, "generation.next_model, changed by _replace()")
+
+    def _reasons(self, reasons: Any, *_: Any) -> Any:
+        for reason in _instance(reasons, Mapping, "a dict from Reason to true or false"):
+            _instance(reason, Reason, "a Reason as key")
+        return reasons
+
+    def _restart(self, start: Any, attempts: Any, *_: Any) -> Start | None:
+        if _instance(start, Start | None, "a Start or None") is not None:
+            _numbers(start.center, attempts[0].center.shape, "a center")
+            _positive(start.sigma, ())
+        return start
+
+
+def _instance(value: Any, kind: Any, expected: str) -> Any:
+    if not isinstance(value, kind):
+        raise _Wrong(f"{shown(value)} in place of {expected}")
+    return value
+
+
+def _numbers(value: Any, shape: tuple[int, ...], what: str, finite: bool = True) -> Any:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        array = np.asarray(None)
+    if array.dtype.kind not in "iuf":
+        raise _Wrong(f"{shown(value)} in place of {what}")
+    if array.shape != shape:
+        raise _Wrong(f"{what} of shape {array.shape}; the shape must be {shape}")
+    if finite and not np.isfinite(array).all():
+        raise _Wrong(f"{what} with NaN or an infinite value")
+    return array.astype(float, copy=False) if array.ndim else np.float64(array)
+
+
+def _positive(step: Any, shape: tuple[int, ...]) -> Any:
+    step = _numbers(step, shape, "a step size")
+    if not (step > 0).all():
+        raise _Wrong(f"the step size {step.min()}; it must be above 0")
+    return step
+
+
+def _weights(positive: Any, signed: Any, size: int, selected: int) -> tuple[Any, Any]:
+    positive = _numbers(positive, (*np.shape(positive)[:-1], selected), "positive weights")
+    signed = _numbers(signed, np.shape(signed), "signed weights")
+    if (positive < 0).any() or not np.allclose(positive.sum(axis=-1), 1):
+        raise _Wrong("positive weights that are negative or do not sum to 1")
+    if not (signed.ndim and 0 < signed.shape[-1] <= size):
+        raise _Wrong(f"signed weights of shape {signed.shape} for {size} points")
+    return positive, signed
+
+
+def _evaluated(population: Population) -> Population:
+    _numbers(population.values, population.points.shape[:-1], "values", finite=False)
+    return population
+
+
+def _protect(argument: Any) -> None:
+    """Make the arrays in an argument read-only: the engine shares them among parts."""
+    if isinstance(argument, Lesson):
+        argument = argument.generation
+    if isinstance(argument, Moment):
+        argument = (argument.model[:3], argument.previous, getattr(argument, "population", None))
+    for _, leaf in tree.leaves(argument):
+        if isinstance(leaf, np.ndarray):
+            leaf.setflags(write=False)

@@ -1,0 +1,108 @@
+"""What a shape learns from: the answers to Q3, Q4 and Q8, put together."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from slsforge.core.generation import Generation, Weights
+from slsforge.core.model import Array
+from slsforge.core.operators import Operator
+from slsforge.core.tree import lazy
+
+if TYPE_CHECKING:
+    from slsforge.core.slots import Memory, Shape
+
+
+class Vectors:
+    """Rows (..., k, n) as a shape sees them (`plain`) and with that shape undone (`whitened`).
+
+    Give either or both; the other is computed when asked for.
+    """
+
+    def __init__(self, operator: Operator, **given: Array) -> None:
+        self.operator = operator
+        self.__dict__.update(given)
+
+    @lazy
+    def plain(self) -> Array:
+        return self.operator.apply(self.whitened)
+
+    @lazy
+    def whitened(self) -> Array:
+        return self.operator.solve(self.plain)
+
+
+class Path(NamedTuple):
+    """One more vector, (..., 1, n), that teaches with a `rate` of its own.
+
+    `variance` is its expected whitened variance under random selection, per run.
+    """
+
+    vector: Vectors
+    rate: float
+    variance: Any = 1.0
+
+
+class Lesson:
+    """The weighted vectors from the reference point, and the memory that takes their estimate.
+
+    A wrapper hands its inner shape `lesson.replace(...)`.
+    """
+
+    def __init__(
+        self, generation: Generation, memory: "Memory", memory_state: Any, persistent: bool
+    ) -> None:
+        self.generation = generation
+        self.weights: Weights = generation.weights
+        self.memory, self.memory_state = memory, memory_state
+        self.persistent = persistent
+        """Whether the step size carries the scale, and so is divided out of the vectors."""
+        self.paths: tuple[Path, ...] = ()
+
+    @lazy
+    def steps(self) -> Vectors:
+        """Each point's vector from the center that it was drawn around."""
+        return self._measured(None)
+
+    @lazy
+    def vectors(self) -> Vectors:
+        """Each point's vector from the reference point, best first."""
+        generation = self.generation
+        if generation.reference is generation.model.center:
+            return self.steps
+        return self._measured(generation.reference)
+
+    def rate(self, shape: "Shape") -> float:
+        """The share of the new shape that the estimate makes up."""
+        generation = self.generation
+        return self.memory.share(
+            self.memory_state, generation, shape.suggested_rate(generation.sizes)
+        )
+
+    def blend(self, shape: "Shape", variances: Array, estimate: Array) -> Array:
+        """The variances that the memory makes of the old ones and an estimate, one by one."""
+        return variances * self.memory.growth(self.rate(shape) * (estimate / variances - 1))
+
+    def replace(self, **changes: Any) -> "Lesson":
+        twin = object.__new__(Lesson)
+        twin.__dict__.update(self.__dict__, **changes)
+        return twin
+
+    def _measured(self, reference: Array | None) -> Vectors:
+        generation = self.generation
+        shape, law = generation.model.shape, generation.model.law
+        if reference is not None:
+            if reference.ndim < generation.points.ndim:
+                reference = reference[..., None, :]
+            steps = (generation.points - reference) / generation.step_sizes[..., None]
+            vectors = Vectors(shape, plain=steps)
+        elif generation.population.plain:
+            vectors = Vectors(shape, plain=generation.steps, whitened=generation.draws)
+        else:
+            vectors = Vectors(shape, plain=generation.steps)
+        # A blend assumes Gaussian lengths, and diverges on heavy tails.
+        if self.memory.keeps and (law.switched or not law.base.gaussian):
+            vectors = Vectors(shape, whitened=law.to_gaussian(vectors.whitened))
+        if self.persistent:
+            return vectors
+        known = vars(vectors).items()
+        inflation = generation.step_sizes[..., None]
+        return Vectors(shape, **{key: inflation * rows for key, rows in known if key != "operator"})

@@ -1,0 +1,219 @@
+"""The one loop: Pošík's (2010) Algorithm 1, for one run or for many in lockstep."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from slsforge.core import tree
+from slsforge.core.generation import Generation, Sampling, Weights
+from slsforge.core.lesson import Lesson
+from slsforge.core.model import Array, Law, Model, Setup, Start
+from slsforge.core.plan import Plan
+from slsforge.core.population import Offspring, Origin, Population, Request
+from slsforge.core.slots import Reason
+from slsforge.core.stream import Streams
+
+LARGEST, SMALLEST = 1e145, 1e-145
+"""The range of a center and a spread whose squares can still be summed."""
+OUT_OF_RANGE = Reason(
+    "breakdown", "The model left the range of floating-point numbers; its last sound state is kept."
+)
+
+
+class Loop:
+    """Runs that share their sizes and their generation number.
+
+    `runs` numbers them within their search. Its shape is that of the run axis: `()` for none.
+    """
+
+    def __init__(
+        self, plan: Plan, start: Start, seeds: Sequence[np.random.SeedSequence], runs: Array
+    ) -> None:
+        self.parts, self.sizes, self.runs = plan.parts, plan.sizes, runs
+        self.streams = Streams(seeds, runs.shape)
+        self.number = 0
+        self.previous: Population | None = None
+        self.offspring: Population | None = None
+        self.request: Request | None = None
+        self._by_rank: dict[tuple[int, int], Weights] = {}
+
+        sigma = np.full(runs.shape, start.sigma, dtype=float)[()]
+        scale = np.ones(runs.shape)[()] if self.parts.step.persistent else sigma
+        setup = Setup(
+            self.sizes, start.center, sigma, scale, self.parts.memory, self.streams, "step"
+        )
+        self._set(
+            {slot: part.init(setup._replace(slot=slot)) for slot, part in self._slots()},
+            start.center,
+            self.parts.step.first_step(setup),
+        )
+
+    @np.errstate(all="ignore")
+    def ask(self, count: int | None = None) -> Request:
+        """The points to evaluate next. A new generation has `count` offspring, by default λ."""
+        if self.request is None:
+            self.offspring = self.sample(count or self.sizes.offspring)
+            self.states["evaluation"], self.request = self.parts.evaluation.request(
+                self.states["evaluation"], self.offspring, self._sampling("evaluation")
+            )
+        return self.request
+
+    @np.errstate(all="ignore")
+    def tell(self, values: Array, extra: Population | None = None) -> Generation | None:
+        """Take the request's values. If that ends a generation, learn from it and from `extra`."""
+        assert self.offspring is not None, "tell follows ask"
+        self.states["evaluation"], outcome = self.parts.evaluation.receive(
+            self.states["evaluation"], self.offspring, values, self._sampling("evaluation")
+        )
+        if isinstance(outcome, Request):
+            self.request = outcome
+            return None
+        return self.learn(outcome if extra is None else outcome.join(extra))
+
+    def sample(self, count: int) -> Population:
+        """Draw x = center + step · A z, `count` times."""
+        parts, states, sampling = self.parts, self.states, self._sampling("base", count)
+        draws = parts.base.draw(states["base"], sampling.random, count, self.sizes.n)
+        offspring = Offspring(self.model.law.from_base(draws))
+        for slot, part in (("step", parts.step), ("shape", parts.shape), ("center", parts.center)):
+            sampling.slot = slot
+            offspring = part.propose(states[slot], offspring, sampling)
+        return parts.selection.prepare(offspring.placed(self.model), sampling)
+
+    def learn(self, offspring: Population) -> Generation:
+        """Select among evaluated offspring, and put the questions one after the other."""
+        parts, states = self.parts, dict(self.states)
+        generation = self._select(offspring)
+
+        def update(slot: str, part: Any) -> Any:
+            generation.slot = slot
+            state = states[slot] = part.update(states[slot], generation)
+            if state is not None:
+                generation.published.update(part.publish(state))
+            return state
+
+        update("selection", parts.selection)
+        generation.weights = self._weigh(update("usage", parts.usage), generation)
+        generation.next_step = parts.step.next_step(update("step", parts.step), generation)
+        generation.next_center = parts.center.next_center(
+            update("center", parts.center), generation
+        )
+        generation.reference = parts.reference.point(
+            update("reference", parts.reference), generation
+        )
+        states["shape"] = self._teach(generation)
+        update("memory", parts.memory)
+        update("base", parts.base)
+        update("switch", parts.switch)
+        generation.next_model = self._model(states, generation.next_center, generation.next_step)
+        revised = parts.evaluation.revise(update("evaluation", parts.evaluation), generation)
+        generation.next_model = revised
+        reasons = parts.restart.reasons(update("restart", parts.restart), generation)
+        self._advance(states, generation, reasons)
+        return generation
+
+    def _select(self, offspring: Population) -> Generation:
+        sampling = self._sampling("selection", offspring.size)
+        ranked = self.parts.selection.rank(self.states["selection"], offspring, sampling)
+        # A generation that was asked for larger than λ keeps the recipe's selection pressure.
+        share = self.sizes.selected * offspring.size // self.sizes.offspring
+        if self.sizes.selected >= self.sizes.offspring or share < self.sizes.selected:
+            share = self.sizes.selected
+        return Generation(self, ranked, min(share, ranked.size))
+
+    def _weigh(self, state: Any, generation: Generation) -> Weights:
+        counts = generation.population.size, generation.selected_count
+        if counts not in self._by_rank:
+            self._by_rank = {counts: Weights(*self.parts.usage.by_rank(*counts))}
+        weights = self.parts.usage.weigh(state, generation, self._by_rank[counts])
+        if "actual" not in generation.traits:
+            return weights
+        foreign = generation.traits["origin"][..., : weights.signed.shape[-1]] == Origin.FOREIGN
+        signed = np.where(foreign, np.maximum(weights.signed, 0), weights.signed)
+        return Weights(weights.positive, signed)
+
+    def _teach(self, generation: Generation) -> Any:
+        """The shape's new state. Where no point has a weight, it stays as it is."""
+        parts, old, teaching = self.parts, self.states["shape"], generation.weights.teaching
+        if teaching is not None and not teaching.any():
+            return old
+        generation.slot = "shape"
+        lesson = Lesson(generation, parts.memory, self.states["memory"], parts.step.persistent)
+        new = parts.shape.learn(old, lesson)
+        if teaching is not None:
+            new = tree.where(teaching, new, old)
+        generation.published.update(parts.shape.publish(new))
+        return new
+
+    def _advance(self, states: dict[str, Any], generation: Generation, reasons: Any) -> None:
+        """Take the next model. A run whose numbers are out of range keeps its last one."""
+        model = generation.next_model
+        variance = model.step * model.step * model.shape.trace
+        size = np.vecdot(model.center, model.center) + variance
+        sound = (size < LARGEST**2) & (variance > SMALLEST**2)
+        generation.reasons = {why: holds for why, holds in reasons.items() if _any(holds)}
+        if not _any(~sound):
+            self.states, self.model, self.published = states, model, generation.published
+        else:
+            generation.reasons[OUT_OF_RANGE] = ~sound
+            old = self.states, self.model.center, self.model.step
+            self._set(*tree.where(sound, (states, model.center, model.step), old))
+        self.previous, self.offspring, self.request = generation.population, None, None
+        self.number += 1
+
+    def keep(self, mask: Array) -> None:
+        """Drop the runs outside `mask`."""
+        self.runs = self.runs[mask]
+        self.streams.keep(mask)
+        self._put(tree.take_runs(self._arrays(), mask))
+
+    def snapshot(self) -> dict[str, Any]:
+        """All that `restore` needs to go on bit for bit, as a tree of arrays and numbers."""
+        streams = {slot: stream.snapshot() for slot, stream in self.streams.items()}
+        return {"number": self.number, "streams": streams, **self._arrays()}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.number = snapshot["number"]
+        for slot, stream in snapshot["streams"].items():
+            self.streams[slot].restore(stream)
+        self._put(snapshot)
+
+    def _arrays(self) -> dict[str, Any]:
+        return {
+            "states": dict(self.states),
+            "center": self.model.center,
+            "step": self.model.step,
+            "previous": self.previous,
+            "offspring": self.offspring,
+            "request": self.request,
+        }
+
+    def _put(self, arrays: dict[str, Any]) -> None:
+        self._set(dict(arrays["states"]), arrays["center"], arrays["step"])
+        self.previous, self.offspring = arrays["previous"], arrays["offspring"]
+        self.request = arrays["request"]
+
+    def _set(self, states: dict[str, Any], center: Array, step: Array) -> None:
+        self.states, self.model = states, self._model(states, center, step)
+        self.published: dict[str, Array] = {}
+        for slot, part in self._slots():
+            if states[slot] is not None:
+                self.published.update(part.publish(states[slot]))
+
+    def _model(self, states: dict[str, Any], center: Array, step: Array) -> Model:
+        law = Law(self.parts.base, self.parts.switch.laws(states["switch"]))
+        return Model(center, step, self.parts.shape.operator(states["shape"]), law)
+
+    def _slots(self) -> Any:
+        return zip(self.parts._fields, self.parts, strict=True)
+
+    def _sampling(self, slot: str, count: int | None = None) -> Sampling:
+        sampling = Sampling(self)
+        sampling.slot, sampling.count = slot, count or self.sizes.offspring
+        return sampling
+
+
+def _any(mask: Any) -> bool:
+    """`np.any`, which is slow on the scalars of a single run."""
+    return bool(mask.any() if isinstance(mask, np.ndarray) else mask)

@@ -1,0 +1,149 @@
+"""The shape A in x = center + step · A z, as an operator on rows of shape (..., k, n)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import NDArray
+
+from slsforge.core.tree import Node, lazy
+
+Array = NDArray[Any]
+
+
+class Operator(Node):
+    """An invertible linear map. It may be kept in a part's state, and caches what it derives."""
+
+    def apply(self, draws: Array) -> Array:
+        """A z for each row z."""
+        raise NotImplementedError
+
+    def solve(self, steps: Array) -> Array:
+        """A⁻¹ y for each row y."""
+        raise NotImplementedError
+
+    @lazy
+    def variances(self) -> Array:
+        """The diagonal of A Aᵀ, (..., n)."""
+        raise NotImplementedError
+
+    @lazy
+    def log_determinant(self) -> Array:
+        """ln |det A|."""
+        return np.linalg.slogdet(self.dense())[1]
+
+    @lazy
+    def trace(self) -> Array:
+        """The sum of the variances."""
+        return np.add.reduce(self.variances, axis=-1)
+
+    def dense(self) -> Array:
+        """The matrix A, (..., n, n)."""
+        *batch, n = self.variances.shape
+        return self.apply(np.broadcast_to(np.eye(n), (*batch, n, n))).mT
+
+    def axes(self) -> Array:
+        """The lengths of the principal axes, longest first."""
+        return np.linalg.svd(self.dense(), compute_uv=False)
+
+
+@attrs.define(eq=False, slots=False)
+class Diagonal(Operator):
+    """A = diag(deviations)."""
+
+    deviations: Array
+
+    def apply(self, draws: Array) -> Array:
+        return draws * self.deviations[..., None, :]
+
+    def solve(self, steps: Array) -> Array:
+        return steps / self.deviations[..., None, :]
+
+    @lazy
+    def variances(self) -> Array:
+        return self.deviations * self.deviations
+
+    @lazy
+    def log_determinant(self) -> Array:
+        return np.log(self.deviations).sum(axis=-1)
+
+    def axes(self) -> Array:
+        return -np.sort(-self.deviations)
+
+
+@attrs.define(eq=False, slots=False)
+class Dense(Operator):
+    """A as a matrix. It is inverted when first needed."""
+
+    matrix: Array
+
+    def apply(self, draws: Array) -> Array:
+        return draws @ self.matrix.mT
+
+    def solve(self, steps: Array) -> Array:
+        return steps @ self.inverse.mT
+
+    @lazy
+    def inverse(self) -> Array:
+        return each_matrix(np.linalg.inv, self.matrix)
+
+    @lazy
+    def variances(self) -> Array:
+        return np.vecdot(self.matrix, self.matrix)
+
+    def dense(self) -> Array:
+        return self.matrix
+
+
+@attrs.define(eq=False, slots=False)
+class Product(Operator):
+    """A = outer · inner."""
+
+    outer: Operator
+    inner: Operator
+
+    def apply(self, draws: Array) -> Array:
+        return self.outer.apply(self.inner.apply(draws))
+
+    def solve(self, steps: Array) -> Array:
+        return self.inner.solve(self.outer.solve(steps))
+
+    @lazy
+    def variances(self) -> Array:
+        if isinstance(self.outer, Diagonal):
+            return self.outer.variances * self.inner.variances
+        if isinstance(self.inner, Diagonal):
+            return np.matvec(self.outer.dense() ** 2, self.inner.variances)
+        return Dense(self.outer.dense() @ self.inner.dense()).variances
+
+    @lazy
+    def log_determinant(self) -> Array:
+        return self.outer.log_determinant + self.inner.log_determinant
+
+
+def each_matrix(
+    function: Callable[[Array], Array],
+    matrices: Array,
+    repair: Callable[[Array], Array] | None = None,
+) -> Array:
+    """Apply a matrix function to a stack, so that a matrix on which it fails harms no other.
+
+    That matrix gets `repair`'s result or else NaN, which ends its run with a reason.
+    """
+    try:
+        return function(matrices)
+    except np.linalg.LinAlgError:
+        if matrices.ndim > 2:
+            return np.stack([each_matrix(function, matrix, repair) for matrix in matrices])
+        return each_matrix(repair, matrices) if repair else np.full_like(matrices, np.nan)
+
+
+def spectral(function: Callable[[Array], Array], matrices: Array) -> Array:
+    """A function of symmetric matrices, applied to their eigenvalues (in rising order)."""
+
+    def through_eigenvalues(symmetric: Array) -> Array:
+        values, vectors = np.linalg.eigh(symmetric)
+        return (vectors * function(values)[..., None, :]) @ vectors.mT
+
+    return each_matrix(through_eigenvalues, matrices)

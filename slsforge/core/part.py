@@ -1,0 +1,347 @@
+"""What all parts have in common, and the register that finds them by name."""
+
+import copy
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+
+import attrs
+
+from slsforge.core.errors import RecipeError, shown, unknown
+from slsforge.core.model import Array, Counts, Setup, Sizes
+from slsforge.core.settings import Setting, setting_of, spelled
+
+if TYPE_CHECKING:
+    from slsforge.core.generation import Generation
+
+ANY_SLOT = "any"
+ENTRY_POINTS = "slsforge.parts"
+DEEPEST = 12
+
+
+class Need(NamedTuple):
+    """A feature that the part in `slot` must give or, as a conflict, that no part may give.
+
+    The refusal reads: "<part> <reason>, but <other part> ... <remedy>".
+    """
+
+    feature: str
+    reason: str
+    remedy: str
+    slot: str = ""
+
+
+class Features(NamedTuple):
+    """All that the parts of one recipe give and read."""
+
+    gives: frozenset[str]
+    reads: frozenset[str]
+
+
+class Part:
+    """One answer: frozen settings, and pure functions from state to state.
+
+    State is numbers and arrays, alone or in tuples, named tuples and dicts. In a `batched` part
+    each array of the state leads with the run axis, and plain Python numbers hold for all runs.
+    """
+
+    slot: ClassVar[str]
+    name: ClassVar[str]
+    settings: ClassVar[dict[str, Setting]] = {}
+    formula_names: ClassVar[tuple[str, ...]] = Sizes._fields
+
+    batched: ClassVar[bool] = False
+    """Whether the methods are written over `...`, for any number of runs at once."""
+    least: ClassVar[Counts] = Counts()
+    """The population below which the part is undefined."""
+    needs: ClassVar[tuple[Need, ...]] = ()
+    conflicts: ClassVar[tuple[Need, ...]] = ()
+
+    def init(self, setup: Setup) -> Any:
+        """The state at the start of a run."""
+        return None
+
+    def update(self, state: Any, generation: "Generation") -> Any:
+        """The state after a generation."""
+        return state
+
+    def publish(self, state: Any) -> Mapping[str, Array]:
+        """Named arrays that other parts find in `published`."""
+        return {}
+
+    def gives(self) -> Collection[str]:
+        """The features that other parts may need, or conflict with."""
+        return ()
+
+    def reads(self) -> Collection[str]:
+        """Which of "weights", "signed-weights", "reference", "memory" and "parents" it uses."""
+        return ()
+
+    def no_effect(self, features: Features) -> str | None:
+        """Why this answer cannot change a run of the recipe with these features, if so."""
+        return None
+
+    def remark(self, features: Features) -> str | None:
+        """What of this answer has no effect in the recipe, where the rest of it has."""
+        return None
+
+    def suits(self, n: int, features: Features) -> Counts:
+        """The smallest population with which it works well."""
+        return self.least
+
+    def footprint(self, sizes: Sizes) -> tuple[float, str]:
+        """How many numbers one run holds at most, and what to use where that is too many."""
+        return 0, ""
+
+    def derived(self, sizes: Sizes) -> dict[str, float]:
+        """Numbers besides the sizes that its formulas may use; see `formula_names`."""
+        return {}
+
+    def left_out(self, key: str, sizes: Sizes) -> Any:
+        """What stands for a setting that is None, for `explain` to show."""
+        return getattr(sizes, key, None)
+
+    def for_dimension(self, n: int) -> "Part":
+        """The part that runs in `n` dimensions."""
+        return self._with({key: inner.for_dimension(n) for key, inner in self.inner().items()})
+
+    def turning_points(self) -> Collection[int]:
+        """The dimensions at which `for_dimension` changes its mind."""
+        return ()
+
+    def worked_out(self, variables: Mapping[str, float], sizes: Sizes | None = None) -> Self:
+        """The same part with numbers for its formulas; each may use the settings above it."""
+        known = {**variables, **(self.derived(sizes) if sizes else {})}
+        changes = {}
+        for key, setting in self.settings.items():
+            value = getattr(self, key)
+            try:
+                if isinstance(value, Part):
+                    changes[key] = value.worked_out(variables, sizes)
+                elif setting.numeric and value is not None:
+                    changes[key] = setting.work_out(value, known)
+                    known.setdefault(key, changes[key])
+            except RecipeError as error:
+                raise error.under(key) from None
+        return self._with(changes)
+
+    def inner(self) -> dict[str, "Part"]:
+        """The settings that are parts."""
+        return {key: value for key, value in self._items() if isinstance(value, Part)}
+
+    def walk(self) -> Iterator["Part"]:
+        """This part and all that it wraps."""
+        yield self
+        for inner in self.inner().values():
+            yield from inner.walk()
+
+    def replace(self, **settings: Any) -> Self:
+        """The same part with some settings changed."""
+        return type(self)(**{**dict(self._items()), **settings})
+
+    def to_data(self) -> str | dict[str, Any]:
+        """The part as a recipe file holds it: its name, and the settings that are not defaults."""
+        default = _default(type(self))
+        changed = {
+            key: value.to_data() if isinstance(value, Part) else value
+            for key, value in self._items()
+            if value != getattr(default, key)
+        }
+        return {"part": self.name, **changed} if changed else self.name
+
+    @classmethod
+    def describe(cls) -> tuple[str, str]:
+        """The docstring: its one-line summary, and the formula and source below it."""
+        summary, _, rest = inspect.cleandoc(cls.__doc__ or cls.name).partition("\n\n")
+        return " ".join(summary.split()), rest
+
+    def __attrs_post_init__(self) -> None:
+        names = set(self.formula_names)
+        for key, setting in self.settings.items():
+            value = getattr(self, key)
+            try:
+                if value is None and setting.optional:
+                    continue
+                if setting.kind != "nested":
+                    value = setting.accept(value, names)
+                elif setting.slot is not None:
+                    value = build(setting.slot, value)
+            except RecipeError as error:
+                raise error.under(key) from None
+            vars(self)[key] = value
+            if setting.numeric:
+                names.add(key)
+
+    def _items(self) -> tuple[tuple[str, Any], ...]:
+        return tuple((key, getattr(self, key)) for key in self.settings)
+
+    def _with(self, checked: Mapping[str, Any]) -> Self:
+        if not checked:
+            return self
+        twin = copy.copy(self)
+        vars(twin).update(checked)
+        return twin
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is type(self) and other._items() == self._items()
+
+    def __hash__(self) -> int:
+        return hash((type(self), self._items()))
+
+    def __repr__(self) -> str:
+        data = self.to_data()
+        keys = [] if isinstance(data, str) else list(data)[1:]
+        return f"{type(self).__name__}({', '.join(f'{k}={getattr(self, k)!r}' for k in keys)})"
+
+    def __str__(self) -> str:
+        data = self.to_data()
+        if isinstance(data, str):
+            return data
+        return f"{self.name}({', '.join(f'{k} = {getattr(self, k)}' for k in list(data)[1:])})"
+
+
+@cache
+def _default(kind: type[Part]) -> Part:
+    return kind()
+
+
+P = TypeVar("P", bound=Part)
+_registered: dict[str, dict[str, type[Part]]] = {}
+_slot_defaults: dict[str, str] = {}
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def part(name: str, *, default: bool = False) -> Callable[[type[P]], type[P]]:
+    """Make a class a frozen part, and register it under the name that recipes use.
+
+    With `default`, it fills its slot wherever a recipe leaves that slot out.
+    """
+    if not isinstance(name, str):
+        raise TypeError('Give the part a name: @part("my-name").')
+
+    def register(kind: type[P]) -> type[P]:
+        if not (issubclass(kind, Part) and hasattr(kind, "slot")):
+            raise TypeError(f"{kind.__name__} must extend the class of a slot, such as Center.")
+        known = _registered.setdefault(kind.slot, {})
+        taken = known.get(spelled(name)) or _registered.get(ANY_SLOT, {}).get(spelled(name))
+        # A notebook cell that is run again defines the same class again.
+        if taken and (taken.__module__, taken.__name__) != (kind.__module__, kind.__name__):
+            raise ValueError(
+                f"The {kind.slot} part {name!r} exists already, as {taken.__module__}."
+                f"{taken.__name__}. Choose another name."
+            )
+        if missing := sorted(m for m in dir(kind) if hasattr(getattr(kind, m), "is_required")):
+            raise TypeError(f"The {kind.slot} part {name!r} must define {', '.join(missing)}().")
+        kind = attrs.frozen(kind, kw_only=True, slots=False, eq=False, repr=False)
+        kind.name = spelled(name)
+        kind.settings = {field.name: setting_of(field) for field in attrs.fields(kind)}  # type: ignore[arg-type]
+        for key in kind.settings:
+            if key == "part" or any(hasattr(b, key) for b in kind.__mro__ if b.__module__ in _OURS):
+                raise TypeError(f"{key!r} has a meaning in every part: rename that setting.")
+        known[kind.name] = kind
+        if default:
+            _slot_defaults[kind.slot] = kind.name
+        return kind
+
+    return register
+
+
+_OURS = (__name__, "slsforge.core.slots")
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def required(method: F) -> F:
+    """Mark the method of a slot that every part in it must define."""
+    method.is_required = True  # type: ignore[attr-defined]
+    return method
+
+
+@cache
+def load_entry_points() -> None:
+    """Import the modules that installed packages list under the entry point group."""
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=ENTRY_POINTS):
+        entry.load()
+
+
+def registered(slot: str) -> dict[str, type[Part]]:
+    """The parts that can fill a slot, by name."""
+    load_entry_points()
+    return {**_registered.get(slot, {}), **_registered.get(ANY_SLOT, {})}
+
+
+def default_part(slot: str) -> Part:
+    return build(slot, _slot_defaults[slot])
+
+
+def build(slot: str, given: Any, inherited: Part | None = None, depth: int = 0) -> Part:
+    """The part that a name, a table of settings or a part stands for in a slot.
+
+    A table with no `part` key changes the settings of `inherited`.
+    """
+    if depth > DEEPEST:
+        raise RecipeError(f"parts may be nested {DEEPEST} deep at most.")
+    if isinstance(given, type) and issubclass(given, Part):
+        given = given()
+    if isinstance(given, Part):
+        if "name" not in vars(type(given)):
+            raise RecipeError(f'{type(given).__name__} is not registered: add @part("a-name").')
+        if given.slot not in (slot, ANY_SLOT):
+            raise RecipeError(f"{given.name!r} answers {given.slot}, not {slot}.")
+        open_slots = [k for k, s in given.settings.items() if s.kind == "nested" and not s.slot]
+        table = {key: getattr(given, key) for key in open_slots}
+        return given._with(_inner_parts(slot, given.settings, table, None, depth))
+    if isinstance(given, str):
+        given = {"part": given}
+    if not isinstance(given, Mapping):
+        raise RecipeError(f"must be a part's name or a table of settings, not {shown(given)}.")
+    table = normal_keys(given)
+    if "part" in table:
+        kind, inherited = _find(slot, table.pop("part")), None
+    elif inherited is None:
+        raise RecipeError('the table does not say which part: add part = "a-name".')
+    else:
+        kind = type(inherited)
+    for key in table:
+        if key not in kind.settings:
+            raise RecipeError(unknown(f"setting of {kind.name!r}", key, kind.settings), key)
+    table.update(_inner_parts(slot, kind.settings, table, inherited or _default(kind), depth))
+    return build(slot, inherited.replace(**table) if inherited else kind(**table), depth=depth)
+
+
+def _inner_parts(
+    slot: str, settings: Mapping[str, Setting], table: dict[str, Any], outer: Any, depth: int
+) -> dict[str, Part]:
+    parts = {}
+    for key, value in table.items():
+        setting = settings[key]
+        if setting.kind == "nested" and not (value is None and setting.optional):
+            inherited = getattr(outer, key, None)
+            try:
+                parts[key] = build(setting.slot or slot, value, inherited, depth + 1)
+            except RecipeError as error:
+                raise error.under(key) from None
+    return parts
+
+
+def normal_keys(table: Mapping[Any, Any]) -> dict[str, Any]:
+    """A table with its keys in lower case, with underscores."""
+    normal: dict[str, Any] = {}
+    for key, value in table.items():
+        name = spelled(key).replace("-", "_")
+        if name in normal:
+            raise RecipeError(f"given twice, the second time as {shown(key)}. Keep one.", name)
+        normal[name] = value
+    return normal
+
+
+def _find(slot: str, name: Any) -> type[Part]:
+    key = spelled(name)
+    # Entry points take time to scan, so they wait until a name is not built in.
+    if kind := _registered.get(slot, {}).get(key) or registered(slot).get(key):
+        return kind
+    elsewhere = [other for other, parts in _registered.items() if key in parts]
+    hint = f" {key!r} answers {' and '.join(elsewhere)}." if elsewhere else ""
+    raise RecipeError(unknown("part", name, registered(slot)) + hint)

@@ -1,0 +1,206 @@
+"""Points with all that travels with them: draws, steps, values and traits."""
+
+import math
+from collections.abc import Mapping
+from enum import IntEnum
+from functools import lru_cache
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from slsforge.core.model import Array, Model
+from slsforge.core.tree import Node
+
+
+class Origin(IntEnum):
+    """Where a point came from. It travels as the trait "origin", absent if all are SAMPLED."""
+
+    SAMPLED = 0
+    SHIFTED = 1
+    SURVIVOR = 2
+    REUSED = 3
+    FOREIGN = 4
+
+
+class Offspring(NamedTuple):
+    """Points in the making. `step`, `shape` and `center` may each propose a value per point.
+
+    What none proposes comes from the model. A trait is an array that leads with (..., k).
+    """
+
+    draws: Array
+    step_sizes: Array | None = None
+    steps: Array | None = None
+    centers: Array | None = None
+    traits: Mapping[str, Array] = MappingProxyType({})
+
+    def with_traits(self, **traits: Array) -> "Offspring":
+        return self._replace(traits={**self.traits, **traits})
+
+    def placed(self, model: Model) -> "Population":
+        """x = center + step · A z."""
+        traits = dict(self.traits)
+        steps = model.shape.apply(self.draws) if self.steps is None else self.steps
+        if self.step_sizes is not None:
+            traits["step"] = self.step_sizes
+        points = _step_sizes(traits, model) * steps
+        if self.centers is None:
+            points += model.center[..., None, :]
+            return Population(points, self.draws, steps, None, traits, True)
+        points += self.centers
+        return Population(points, self.draws, steps, None, traits, False).measured(model)
+
+
+@attrs.define(eq=False)
+class Population(Node):
+    """k points, (..., k, n), with their `values`, (..., k), once they are evaluated.
+
+    `draws` are what the base gave, and `steps` the real displacements (x − center) / step.
+    While `plain`, each step is its draw sent through the shape. The engine's own traits are
+    "origin", "step" (a point's own step size) and "actual" (a foreign point before clipping).
+    """
+
+    points: Array
+    draws: Array
+    steps: Array
+    values: Any
+    traits: dict[str, Array]
+    plain: bool
+
+    @property
+    def size(self) -> int:
+        return self.points.shape[-2]
+
+    @property
+    def origin(self) -> Array:
+        return self.traits.get("origin", np.zeros(self.points.shape[:-1], dtype=int))
+
+    @property
+    def actual_points(self) -> Array:
+        """The points that the values belong to: `points`, but for the clipping of foreign ones."""
+        if "actual" not in self.traits:
+            return self.points
+        foreign = self.origin == Origin.FOREIGN
+        return np.where(foreign[..., None], self.traits["actual"], self.points)
+
+    def with_values(self, values: Array) -> "Population":
+        return Population(self.points, self.draws, self.steps, values, self.traits, self.plain)
+
+    def with_traits(self, **traits: Array) -> "Population":
+        return attrs.evolve(self, traits={**self.traits, **traits})
+
+    def ranked(self) -> "Population":
+        """Best first. Ties keep their order, and NaN comes last."""
+        return self.take(self.values.argsort(kind="stable"))
+
+    def take(self, rows: Array) -> "Population":
+        """The points at `rows`, (..., m): one list of indices per run."""
+        if rows.ndim == 1:
+            return self._each(lambda array: array.take(rows, 0))
+        flat = rows + _row_offsets(len(rows), self.size)
+        return self._each(lambda array: array.reshape(-1, *array.shape[2:]).take(flat, 0))
+
+    def rows(self, start: int, stop: int | None = None) -> "Population":
+        """The same range of points in every run."""
+        index = (slice(None),) * (self.points.ndim - 2) + (slice(start, stop),)
+        return self._each(lambda array: array[index])
+
+    def join(self, other: "Population") -> "Population":
+        """These points, then the other's. A trait that one side lacks is zero there."""
+        axis = self.points.ndim - 2
+
+        def both(mine: Any, theirs: Any) -> Any:
+            if mine is None and theirs is None:
+                return None
+            if mine is None:
+                mine = _zeros(theirs, self)
+            elif theirs is None:
+                theirs = _zeros(mine, other)
+            return np.concatenate((mine, theirs), axis=axis)
+
+        return Population(
+            both(self.points, other.points),
+            both(self.draws, other.draws),
+            both(self.steps, other.steps),
+            both(self.values, other.values),
+            {k: both(self.traits.get(k), other.traits.get(k)) for k in self.traits | other.traits},
+            self.plain and other.plain,
+        )
+
+    def measured(self, model: Model) -> "Population":
+        """The same points, with their steps measured from the center of `model`."""
+        steps = (self.points - model.center[..., None, :]) / _step_sizes(self.traits, model)
+        return Population(self.points, self.draws, steps, self.values, self.traits, False)
+
+    def carried(self, model: Model, origin: Origin) -> "Population":
+        """Points of an earlier generation, as members of the one that `model` draws."""
+        traits = {name: trait for name, trait in self.traits.items() if name != "actual"}
+        traits["origin"] = np.full(self.points.shape[:-1], int(origin))
+        kept = Population(self.actual_points, self.draws, self.steps, self.values, traits, False)
+        return kept.measured(model)
+
+    def injected(self, model: Model, points: Array, mask: Any = True) -> "Population":
+        """With foreign `points` in place of the rows in `mask`, whose traits they take over.
+
+        They teach through their displacement, clipped to a Mahalanobis length of
+        √n + 2n/(n + 2) (Hansen 2011). Evaluate `actual_points`, not `points`.
+        """
+        n = points.shape[-1]
+        mask = np.broadcast_to(mask, self.points.shape[:-1])
+        step_sizes = _step_sizes(self.traits, model)
+        away = points - model.center[..., None, :]
+        # Dividing by the largest coordinate first keeps a very far point from overflowing.
+        largest = np.maximum(np.abs(away).max(axis=-1, keepdims=True), 1e-300)
+        direction = model.shape.solve(away / largest)
+        room = (math.sqrt(n) + 2 * n / (n + 2)) / np.linalg.norm(direction, axis=-1, keepdims=True)
+        length = np.minimum(largest / step_sizes, room)
+        steps = away / largest * length
+        clipped = np.where(length < room, points, model.center[..., None, :] + step_sizes * steps)
+        foreign = mask[..., None]
+        traits = {
+            **self.traits,
+            "origin": np.where(mask, int(Origin.FOREIGN), self.origin),
+            "actual": np.where(foreign, points, self.actual_points),
+        }
+        return Population(
+            np.where(foreign, clipped, self.points),
+            np.where(foreign, direction * length, self.draws),
+            np.where(foreign, steps, self.steps),
+            self.values,
+            traits,
+            self.plain,
+        )
+
+    def _each(self, change: Any) -> "Population":
+        return Population(
+            change(self.points),
+            change(self.draws),
+            change(self.steps),
+            None if self.values is None else change(self.values),
+            {name: change(trait) for name, trait in self.traits.items()},
+            self.plain,
+        )
+
+
+@attrs.define(eq=False)
+class Request(Node):
+    """Points to evaluate, (..., k, n). `needed`, (..., k), marks the real rows; None means all."""
+
+    points: Array
+    needed: Array | None = None
+
+
+def _step_sizes(traits: Mapping[str, Array], model: Model) -> Array:
+    return traits["step"][..., None] if "step" in traits else model.step[..., None, None]
+
+
+def _zeros(trait: Array, population: Population) -> Array:
+    leading = population.points.shape[:-1]
+    return np.zeros(leading + trait.shape[len(leading) :], trait.dtype)
+
+
+@lru_cache(maxsize=64)
+def _row_offsets(runs: int, size: int) -> Array:
+    return np.arange(runs)[:, None] * size

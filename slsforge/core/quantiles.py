@@ -1,0 +1,28 @@
+"""The quantiles of a base that does not state its own."""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from slsforge.core.operators import Array
+from slsforge.core.stream import Stream
+
+if TYPE_CHECKING:
+    from slsforge.core.slots import Base
+
+SAMPLE = 200_000
+
+
+@lru_cache(maxsize=64)
+def table(base: "Base", n: int) -> tuple[Array, Array]:
+    """Quantiles of one coordinate of the base, and the same quantiles of a standard normal."""
+    from scipy.special import ndtr
+
+    draws = base.draw(None, Stream([np.random.SeedSequence(0)], ()), max(2, SAMPLE // n), n)
+    gaussian = np.linspace(-4, 4, 80)
+    own, tie = np.unique(np.quantile(draws, ndtr(gaussian)), return_inverse=True)
+    # A value that has a probability of its own stands for the root mean square of its quantiles.
+    density = np.exp(-(gaussian**2) / 2)
+    square = np.bincount(tie, density * gaussian**2) / np.bincount(tie, density)
+    return own, np.maximum.accumulate(np.sign(np.bincount(tie, gaussian)) * np.sqrt(square))

@@ -1,0 +1,159 @@
+"""An algorithm as data: one part for each slot."""
+
+from typing import Any
+
+import attrs
+
+from slsforge.core import compatibility, explanation
+from slsforge.core.errors import RecipeError, unknown
+from slsforge.core.part import Part, build, default_part, normal_keys
+from slsforge.core.slots import (
+    SLOTS,
+    Base,
+    Center,
+    Evaluation,
+    Memory,
+    Reference,
+    Restart,
+    Selection,
+    Shape,
+    Step,
+    Switch,
+    Usage,
+)
+
+FORMAT = 1
+LABELS = ("name", "summary", "source")
+
+
+def _in_slot(slot: str, given: Any, inherited: Part | None = None) -> Any:
+    try:
+        return build(slot, given, inherited)
+    except RecipeError as error:
+        raise error.under(slot) from None
+
+
+def _converter(given: Any, field: Any) -> Any:
+    return _in_slot(field.name, given)
+
+
+def _optional(given: Any, field: Any) -> Any:
+    return _in_slot(field.name, {} if given is None else given, default_part(field.name))
+
+
+_PART = attrs.Converter(_converter, takes_field=True)  # type: ignore[call-overload]
+_OPTIONAL = attrs.Converter(_optional, takes_field=True)  # type: ignore[call-overload]
+
+
+@attrs.frozen(kw_only=True, slots=False)
+class Recipe:
+    """The answers to Pošík's eight questions, and the three optional slots.
+
+    Each slot takes a part, a part's name, or a dict as in a recipe file. Parts that cannot work
+    together raise `IncompatibleParts`. Two recipes are equal if their parts are.
+    """
+
+    base: Base = attrs.field(converter=_PART)
+    switch: Switch = attrs.field(converter=_PART)
+    memory: Memory = attrs.field(converter=_PART)
+    usage: Usage = attrs.field(converter=_PART)
+    center: Center = attrs.field(converter=_PART)
+    step: Step = attrs.field(converter=_PART)
+    shape: Shape = attrs.field(converter=_PART)
+    reference: Reference = attrs.field(converter=_PART)
+    selection: Selection = attrs.field(default=None, converter=_OPTIONAL)
+    evaluation: Evaluation = attrs.field(default=None, converter=_OPTIONAL)
+    restart: Restart = attrs.field(default=None, converter=_OPTIONAL)
+
+    name: str = attrs.field(default="custom", eq=False)
+    summary: str = attrs.field(default="", eq=False)
+    source: str = attrs.field(default="", eq=False)
+
+    def __attrs_post_init__(self) -> None:
+        for label in LABELS:
+            if not isinstance(getattr(self, label), str):
+                raise RecipeError("must be text.", label)
+        compatibility.check(self.parts)
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """The part in each slot."""
+        return {slot: getattr(self, slot) for slot in SLOTS}
+
+    def replace(self, /, **changes: Any) -> "Recipe":
+        """A recipe with some answers changed. A dict with no "part" changes settings only."""
+        fields: dict[str, Any] = self.parts
+        for key, given in changes.items():
+            check_key(key)
+            keep = key in LABELS or given is None
+            fields[key] = given if keep else _in_slot(key, given, fields[key])
+        if all(fields[slot] == part for slot, part in self.parts.items()):
+            labels = {label: getattr(self, label) for label in LABELS}
+        else:
+            labels = {"name": self.name.removesuffix(" (changed)") + " (changed)"}
+        return Recipe(**{**labels, **fields})
+
+    def no_effect(self) -> dict[str, str]:
+        """The slots whose answer cannot change a run of this recipe, each with the reason."""
+        return compatibility.no_effect(self.parts)
+
+    def answers(self, n: int = 10) -> list[explanation.Answer]:
+        """What `explain` says, as data."""
+        return explanation.answers(self, n)
+
+    def explain(self, n: int = 10) -> str:
+        """The questions with their answers, formulas and settings, worked out for `n` variables."""
+        return explanation.text(self, n)
+
+    def diff(self, other: Any) -> explanation.Differences:
+        """The slots in which another recipe (or name, or path) differs, each with both parts."""
+        return explanation.Differences(
+            self, other if isinstance(other, Recipe) else self.find(other)
+        )
+
+    def to_data(self) -> dict[str, Any]:
+        """The recipe as a file holds it, complete in itself."""
+        labels = {label: getattr(self, label) for label in LABELS if getattr(self, label)}
+        return {"format": FORMAT, **labels, **{s: p.to_data() for s, p in self.parts.items()}}
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any], parent: "Recipe | None" = None) -> "Recipe":
+        """The inverse of `to_data`. Slots that are left out come from `parent`."""
+        fields = normal_keys(data)
+        version = fields.pop("format", FORMAT)
+        if type(version) is not int or not 1 <= version <= FORMAT:
+            raise RecipeError(
+                f"this slsforge reads format {FORMAT}, not {version!r}. "
+                "If a newer slsforge wrote the file, upgrade.",
+                "format",
+            )
+        if parent is not None:
+            return parent.replace(**fields)
+        for key in fields:
+            check_key(key)
+        required = [f.name for f in attrs.fields(cls) if f.default is attrs.NOTHING]
+        if missing := [slot for slot in required if slot not in fields]:
+            raise RecipeError(
+                f"no answer for {', '.join(missing)}. Give each, or start from another recipe "
+                'with extends = "its-name".'
+            )
+        return cls(**fields)
+
+    def to_toml(self) -> str:
+        """The text of a recipe file that loads as exactly this recipe."""
+        import tomli_w
+
+        return tomli_w.dumps(self.to_data())
+
+    @staticmethod
+    def find(name: Any) -> "Recipe":
+        """The recipe of a name or a path. The layer that reads files supplies this."""
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        return explanation.html(self)
+
+
+def check_key(key: str) -> None:
+    if key not in SLOTS and key not in LABELS:
+        raise RecipeError(unknown("slot", key, (*SLOTS, *LABELS, "extends", "format")), key)

@@ -1,0 +1,301 @@
+"""The eleven slots: Pošík's (2010) eight questions, and the other lines of his Algorithm 1.
+
+A part extends one of these classes and defines its required method. In the shapes given here,
+`...` is the run axis, which only a `batched` part ever sees.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from slsforge.core import quantiles
+from slsforge.core.generation import Generation, Sampling, Weights
+from slsforge.core.lesson import Lesson
+from slsforge.core.model import Array, Counts, Model, Setup, Sizes, Start
+from slsforge.core.operators import Operator
+from slsforge.core.part import Features, Part, required
+from slsforge.core.population import Offspring, Population, Request
+from slsforge.core.stream import Stream
+
+
+class Base(Part):
+    """What kind of base distribution is used for sampling?"""
+
+    slot = "base"
+
+    @property
+    def gaussian(self) -> bool:
+        """Whether each draw is N(0, I), so that `to_gaussian` changes nothing."""
+        return False
+
+    @required
+    def draw(self, state: Any, random: Stream, count: int, n: int) -> Array:
+        """`count` draws z, (..., count, n)."""
+        raise NotImplementedError
+
+    def to_gaussian(self, draws: Array) -> Array:
+        """The N(0, I) draws of the same quantile.
+
+        By default coordinate by coordinate, from a large sample that is drawn with no state.
+        """
+        return np.interp(draws, *quantiles.table(self, draws.shape[-1]))
+
+    def from_gaussian(self, draws: Array) -> Array:
+        """The inverse of `to_gaussian`."""
+        return np.interp(draws, *quantiles.table(self, draws.shape[-1])[::-1])
+
+    def log_density(self, draws: Array) -> Array:
+        """Terms (..., k, n) whose sum over the last axis is each draw's log density."""
+        raise NotImplementedError
+
+    def gives(self) -> Collection[str]:
+        return ("unknown-density",) if type(self).log_density is Base.log_density else ()
+
+
+class Switch(Part):
+    """Is the type of distribution fixed during the whole run?"""
+
+    slot = "switch"
+
+    @required
+    def laws(self, state: Any) -> Sequence[tuple[Base, Any]]:
+        """Pairs of another base and where it holds: a truth value per run, or per run and axis."""
+        raise NotImplementedError
+
+
+class Memory(Part):
+    """Is the shape estimated from scratch in each generation, or updated incrementally?"""
+
+    slot = "memory"
+    keeps: ClassVar[bool] = True
+    """Whether anything of the old shape is kept."""
+    keeps_volume: ClassVar[bool] = False
+    """Whether the shape leaves the overall scale to the step size, if that is persistent."""
+
+    def share(self, state: Any, generation: Generation, suggested: float) -> float:
+        """The learning rate, from 0 to 1: one plain number for all runs."""
+        return suggested
+
+    def growth(self, change: Array) -> Array:
+        """The factor on the variance along an axis, for `change` = rate · (estimate / old − 1)."""
+        return 1 + change
+
+    @property
+    def linear(self) -> bool:
+        """Whether the new covariance is a weighted sum of the old one and the estimate."""
+        return type(self).growth is Memory.growth
+
+    def gives(self) -> Collection[str]:
+        return () if self.keeps else ("no-memory",)
+
+    def no_effect(self, features: Features) -> str | None:
+        return None if "memory" in features.reads else "the shape takes no estimate"
+
+
+class Usage(Part):
+    """Does the model learn from the selected points, the discarded ones, or both?"""
+
+    slot = "usage"
+
+    def by_rank(self, size: int, selected: int) -> tuple[Array, Array]:
+        """The positive and the signed weights of `size` ranked points; see `Weights`."""
+        equal = np.full(selected, 1 / selected)
+        return equal, equal
+
+    def weigh(self, state: Any, generation: Generation, by_rank: Weights) -> Weights:
+        """This generation's weights, for a usage that looks at more than ranks."""
+        return by_rank
+
+    def no_effect(self, features: Features) -> str | None:
+        if "signed-weights" in features.reads:
+            return None
+        if "weights" not in features.reads:
+            return "no part reads the weights"
+        return "one point is selected" if "one-selected" in features.gives else None
+
+    def remark(self, features: Features) -> str | None:
+        if "signed-weights" in features.reads:
+            return None
+        return "its weights for the shape have no effect here: no part reads them"
+
+
+class Proposing(Part):
+    """A slot that may give each offspring a value of its own.
+
+    A part that does so says that it `gives` "per-offspring".
+    """
+
+    def propose(self, state: Any, offspring: Offspring, sampling: Sampling) -> Offspring:
+        return offspring
+
+
+class Center(Proposing):
+    """Where is the sampling distribution placed in the next generation?"""
+
+    slot = "center"
+
+    @required
+    def next_center(self, state: Any, generation: Generation) -> Array:
+        """The new center, (..., n). `state` is already updated."""
+        raise NotImplementedError
+
+    def reads(self) -> Collection[str]:
+        return ("weights",)
+
+
+class Step(Proposing):
+    """How much should the distribution be enlarged?"""
+
+    slot = "step"
+    persistent: ClassVar[bool] = True
+    """Whether the step size carries the scale of the search, or only inflates the shape."""
+
+    def first_step(self, setup: Setup) -> Array:
+        return setup.sigma if self.persistent else np.ones(setup.batch)[()]
+
+    @required
+    def next_step(self, state: Any, generation: Generation) -> Array:
+        """The new step size, (...). `state` is already updated."""
+        raise NotImplementedError
+
+    def gives(self) -> Collection[str]:
+        return ("persistent-step",) if self.persistent else ()
+
+
+class Shape(Proposing):
+    """What should the shape of the distribution be?
+
+    Its `init` must start from `setup.deviations`.
+    """
+
+    slot = "shape"
+    formula_names = (*Sizes._fields, "speedup", "suggested_rate")
+
+    @required
+    def operator(self, state: Any) -> Operator:
+        """The shape A."""
+        raise NotImplementedError
+
+    def learn(self, state: Any, lesson: Lesson) -> Any:
+        """The new state. A shape has this in place of `update`."""
+        return state
+
+    def freedom(self, n: int) -> float:
+        """How many numbers it learns."""
+        return n * (n + 1) / 2
+
+    def speedup(self, n: int) -> float:
+        """How much faster than a full matrix it can learn (Ros and Hansen 2008, for n numbers)."""
+        return max(1.0, n * (n + 2) / (3 * max(1.0, self.freedom(n))))
+
+    def suggested_rate(self, sizes: Sizes) -> float:
+        """The learning rate that its degrees of freedom allow (Hansen 2016, Eq. 58)."""
+        n, _, _, mu_eff = sizes
+        evidence = max(0.25, mu_eff - 2 + 1 / mu_eff)
+        return min(1.0, self.speedup(n) * 2 * evidence / ((n + 2) ** 2 + mu_eff))
+
+    def derived(self, sizes: Sizes) -> dict[str, float]:
+        return {"speedup": self.speedup(sizes.n), "suggested_rate": self.suggested_rate(sizes)}
+
+    def reads(self) -> Collection[str]:
+        return ("signed-weights", "reference", "memory")
+
+
+class Reference(Part):
+    """What should the reference point of the shape's estimate be?"""
+
+    slot = "reference"
+
+    @required
+    def point(self, state: Any, generation: Generation) -> Array:
+        """The point, (..., n), or one for each ranked point, (..., k, n)."""
+        raise NotImplementedError
+
+    def no_effect(self, features: Features) -> str | None:
+        return None if "reference" in features.reads else "the shape measures from no point"
+
+
+class Selection(Part):
+    """How many points are drawn, and which of them are selected and survive?"""
+
+    slot = "selection"
+
+    def counts(self, n: int, suited: Counts, population: float) -> Counts:
+        """λ and μ, given what suits the other parts and the restart's factor on the population."""
+        offspring = max(1, round(suited.offspring * population))
+        selected = max(1, offspring // 2)
+        return Counts(offspring, selected, offspring - selected)
+
+    def parents(self, state: Any, sampling: Sampling) -> Array | None:
+        """Each offspring's parents; see `Sampling.parents`."""
+        return None
+
+    def prepare(self, offspring: Population, sampling: Sampling) -> Population:
+        """The offspring as they go to be evaluated."""
+        return offspring
+
+    def rank(self, state: Any, offspring: Population, sampling: Sampling) -> Population:
+        """The evaluated offspring and any survivors, in order: the first μ are the selected."""
+        return offspring.ranked()
+
+
+class Evaluation(Part):
+    """Which points are really evaluated, and how often?
+
+    A state machine: `request` opens a generation, and `receive` is called with the values of each
+    request until it hands over an evaluated population.
+    """
+
+    slot = "evaluation"
+
+    def request(self, state: Any, offspring: Population, sampling: Sampling) -> tuple[Any, Request]:
+        return state, Request(offspring.points)
+
+    def receive(
+        self, state: Any, offspring: Population, values: Array, sampling: Sampling
+    ) -> tuple[Any, Request | Population]:
+        return state, offspring.with_values(values)
+
+    def revise(self, state: Any, generation: Generation) -> Model:
+        """The last word on the next model's center and step. `state` is already updated."""
+        return generation.next_model
+
+
+class Reason(NamedTuple):
+    """Why a run stops. It has `converged` if it has found what there is to find near it."""
+
+    name: str
+    message: str
+    converged: bool = False
+
+
+class Attempt(NamedTuple):
+    """One finished stretch of one run, between a start and a stop."""
+
+    start: Start
+    sizes: Sizes
+    evaluations: int
+    reasons: tuple[Reason, ...]
+    center: Array
+    value: float
+
+
+class Restart(Part):
+    """When does a run stop, and does it start again?"""
+
+    slot = "restart"
+
+    def reasons(self, state: Any, generation: Generation) -> Mapping[Reason, Any]:
+        """For each reason, whether it holds, per run. `state` is already updated."""
+        return {}
+
+    def restart(self, attempts: Sequence[Attempt], random: Stream) -> Start | None:
+        """The next start of one run, or None to end it. This never sees a run axis."""
+        return None
+
+
+QUESTIONS: tuple[type[Part], ...] = (Base, Switch, Memory, Usage, Center, Step, Shape, Reference)
+SLOTS: dict[str, type[Part]] = {
+    kind.slot: kind for kind in (*QUESTIONS, Selection, Evaluation, Restart)
+}

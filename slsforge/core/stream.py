@@ -1,0 +1,114 @@
+"""Random numbers for a batch of runs, each run from a generator of its own."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+BLOCK = 1024
+
+
+class Stream:
+    """The random numbers of one slot. Each method puts the run axis, if any, before `shape`.
+
+    All numbers derive from one sequence of normal draws per run, so a run gets the same ones
+    alone as in any batch, provided that a batched part draws the same amount whatever its data.
+    """
+
+    def __init__(self, seeds: Sequence[np.random.SeedSequence], batch: tuple[int, ...]) -> None:
+        self._generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
+        self._batch = batch
+        self._unused = np.empty((*batch, 0))
+        self._position = 0
+
+    def normal(self, *shape: int) -> NDArray[Any]:
+        """Standard normal numbers."""
+        size = math.prod(shape)
+        left = self._unused.shape[-1]
+        if left < size:
+            block = np.empty((*self._batch, max(size, BLOCK // size * size)))
+            block[..., :left] = self._unused
+            for generator, row in zip(self._generators, np.atleast_2d(block), strict=True):
+                generator.standard_normal(out=row[left:])
+            self._unused = block
+        drawn, self._unused = self._unused[..., :size], self._unused[..., size:]
+        return drawn.reshape(self._batch + shape)
+
+    def uniform(self, *shape: int) -> NDArray[Any]:
+        """Numbers between 0 and 1, never on either end."""
+        from scipy.special import ndtr
+
+        return np.minimum(ndtr(self.normal(*shape)), 1 - 2**-53)
+
+    def integers(self, high: int, *shape: int) -> NDArray[Any]:
+        """Whole numbers from 0 to `high` - 1."""
+        return (self.uniform(*shape) * high).astype(np.intp)
+
+    def advance(self, count: int) -> int:
+        """Claim the next `count` places of a fixed sequence, and return the first."""
+        self._position += count
+        return self._position - count
+
+    def keep(self, mask: NDArray[Any]) -> None:
+        """Drop the runs outside `mask`."""
+        self._generators = [g for g, kept in zip(self._generators, mask, strict=True) if kept]
+        self._batch = (len(self._generators),)
+        self._unused = self._unused[mask]
+
+    def snapshot(self) -> dict[str, Any]:
+        words = np.array([g.bit_generator.state["state"]["state"] for g in self._generators])
+        return {"words": words, "unused": self._unused, "position": self._position}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        for generator, words in zip(self._generators, snapshot["words"], strict=True):
+            bits = generator.bit_generator
+            bits.state = {**bits.state, "state": {"state": words}}
+        self._unused, self._position = snapshot["unused"], snapshot["position"]
+
+
+class Streams(dict[str, Stream]):
+    """One stream per name, made on first use, so that one slot's draws leave the others alone."""
+
+    def __init__(self, seeds: Sequence[np.random.SeedSequence], batch: tuple[int, ...]) -> None:
+        self.seeds, self.batch = list(seeds), batch
+
+    def __missing__(self, name: str) -> Stream:
+        key = int.from_bytes(name.encode(), "little")
+        self[name] = Stream([child(seed, key) for seed in self.seeds], self.batch)
+        return self[name]
+
+    def keep(self, mask: NDArray[Any]) -> None:
+        self.seeds = [seed for seed, kept in zip(self.seeds, mask, strict=True) if kept]
+        self.batch = (len(self.seeds),)
+        for stream in self.values():
+            stream.keep(mask)
+
+
+def child(seed: np.random.SeedSequence, key: int) -> np.random.SeedSequence:
+    """What `seed.spawn` gives at index `key`, without changing `seed`."""
+    return np.random.SeedSequence(seed.entropy, spawn_key=(*seed.spawn_key, key))
+
+
+def run_seeds(seed: Any, runs: int) -> list[np.random.SeedSequence]:
+    """One seed per run: run k gets `SeedSequence(seed).spawn(runs)[k]`.
+
+    A list gives each run the seed with which it would run alone.
+    """
+    if isinstance(seed, list | tuple | range) or np.ndim(seed) == 1:
+        if len(seed) != runs:
+            raise ValueError(f"seed lists {len(seed)} seeds for {runs} runs.")
+        return [run_seeds(one, 1)[0] for one in seed]
+    if isinstance(seed, np.random.Generator):
+        seed = int(seed.integers(2**63))
+    if isinstance(seed, np.random.SeedSequence):
+        if runs == 1:
+            return [seed]
+    elif seed is None or (isinstance(seed, int | np.integer) and seed >= 0):
+        seed = np.random.SeedSequence(None if seed is None else int(seed))
+    else:
+        raise ValueError(
+            f"seed must be None, a whole number from 0, a SeedSequence or a Generator, not {seed!r}."
+        )
+    return [child(seed, run) for run in range(runs)]

@@ -1,0 +1,27 @@
+"""Reading the TOML files that people write."""
+
+import tomllib
+from importlib.resources.abc import Traversable
+from typing import Any
+
+from slsforge.core.errors import RecipeError
+
+LARGEST_FILE = 1_000_000
+
+
+def read_toml(file: Traversable) -> dict[str, Any]:
+    """The table in a file. Any fault is a `RecipeError` that names the file."""
+    try:
+        with file.open("rb") as stream:
+            content = stream.read(LARGEST_FILE + 1)
+        if len(content) > LARGEST_FILE:
+            reason = f"the file is larger than the limit of {LARGEST_FILE:,} bytes."
+        else:
+            return tomllib.loads(content.decode("utf-8-sig"))
+    except OSError as error:
+        reason = f"cannot be read: {error.strerror}."
+    except UnicodeDecodeError:
+        reason = "the file is not UTF-8 text. Save it as UTF-8."
+    except (ValueError, RecursionError) as error:
+        reason = f"not valid TOML: {error}."
+    raise RecipeError(reason, file=str(file))

@@ -1,0 +1,83 @@
+"""Shapes whose axes are the coordinate axes."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from slsforge.core import operators
+from slsforge.core.lesson import Lesson
+from slsforge.core.model import Array, Counts, Setup
+from slsforge.core.part import Features, part
+from slsforge.core.slots import Shape
+from slsforge.parts.shape.estimated import Change, Estimated
+
+SMALLEST_GROWTH = 1e-16
+"""A variance that is estimated as zero is floored at this share of the old one."""
+
+
+@part("fixed")
+class Fixed(Shape):
+    """Learns nothing: the shape stays as it starts, a sphere in units of `sigma0`.
+
+    A = I. Hansen, Arnold and Auger 2015, Section 2.4.
+    """
+
+    batched = True
+
+    def init(self, setup: Setup) -> operators.Diagonal:
+        return operators.Diagonal(setup.deviations)
+
+    def operator(self, state: operators.Diagonal) -> operators.Operator:
+        return state
+
+    def freedom(self, n: int) -> float:
+        return 0
+
+    def reads(self) -> Collection[str]:
+        return ()
+
+
+@part("diagonal")
+class Diagonal(Estimated):
+    """Learns one deviation for each variable, and no rotation.
+
+    S = diag Σ w_i v_i v_iᵀ, with v the vectors from the reference point. Larrañaga et al. 1999;
+    Ros and Hansen 2008.
+    """
+
+    def init(self, setup: Setup) -> operators.Diagonal:
+        return operators.Diagonal(setup.deviations)
+
+    def operator(self, state: operators.Diagonal) -> operators.Operator:
+        return state
+
+    def take(self, state: operators.Diagonal, change: Change, lesson: Lesson) -> operators.Diagonal:
+        relative = self.pooled(np.vecmat(change.weights, np.square(change.rows(whitened=True))))
+        relative = relative - change.mass[..., None]
+        if lesson.memory.keeps_volume and lesson.persistent:
+            relative = relative - relative.mean(axis=-1, keepdims=True)
+        growth = np.maximum(lesson.memory.growth(relative), SMALLEST_GROWTH)
+        return operators.Diagonal(state.deviations * np.sqrt(growth))
+
+    def pooled(self, variances: Array) -> Array:
+        return variances
+
+    def freedom(self, n: int) -> float:
+        return n
+
+    def suits(self, n: int, features: Features) -> Counts:
+        return Counts(selected=int(5 * n**0.5) + 10 if "no-memory" in features.gives else 1)
+
+
+@part("isotropic")
+class Isotropic(Diagonal):
+    """Learns one deviation for all variables.
+
+    S = (Σ w_i ‖v_i‖² / n) I, with v the vectors from the reference point. Pošík 2010, Question 7.
+    """
+
+    def pooled(self, variances: Array) -> Array:
+        return variances.mean(axis=-1, keepdims=True)
+
+    def freedom(self, n: int) -> float:
+        return 1

@@ -1,0 +1,105 @@
+"""The full covariance matrix, decomposed lazily."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slsforge.core.lesson import Lesson
+from slsforge.core.model import Array, Counts, Setup, Sizes
+from slsforge.core.operators import Dense, Operator, each_matrix, spectral
+from slsforge.core.part import Features, part
+from slsforge.core.settings import choice, count
+from slsforge.parts.shape.estimated import Change, Estimated
+
+SMALLEST_EIGENVALUE = 1e-16
+"""A singular estimate is floored at this share of its largest eigenvalue."""
+
+
+class Factored(NamedTuple):
+    """The factor in use, and what has been learned since it was made.
+
+    Under a linear memory, `learned` is the covariance itself. Under any other it is the sum of
+    the changes, in the coordinates of the factor.
+    """
+
+    factor: Dense
+    learned: Array
+
+
+@part("full")
+class Full(Estimated):
+    """Learns the deviations and the rotation: a full covariance matrix.
+
+    S = Σ w_i v_i v_iᵀ, with v the vectors from the reference point, and A Aᵀ = C.
+    Pošík 2010, Question 7; Hansen, Arnold and Auger 2015, Algorithm 5.
+    """
+
+    period: int = count(
+        "max(1, 1.5 * n / offspring)",
+        "The generations between two decompositions. It is shortened where the rate is high.",
+    )
+    factor: str | None = choice(
+        None,
+        ("symmetric", "cholesky"),
+        "Which root of C is A. If not set: a memory that is not linear multiplies A as it goes; "
+        "else the symmetric root up to n = 7, and the faster Cholesky factor above.",
+    )
+
+    def init(self, setup: Setup) -> Factored:
+        factor = setup.deviations[..., None] * np.eye(setup.n)
+        return Factored(Dense(factor), factor**2 if setup.memory.linear else 0 * factor)
+
+    def operator(self, state: Factored) -> Operator:
+        return state.factor
+
+    def take(self, state: Factored, change: Change, lesson: Lesson) -> Factored:
+        memory, generation = lesson.memory, lesson.generation
+        linear, n = memory.linear, generation.sizes.n
+        rows = change.rows(whitened=not linear)
+        learned = rows.mT @ (change.weights[..., None] * rows)
+        if linear:
+            learned += (1 - change.mass)[..., None, None] * state.learned
+        else:
+            learned += state.learned
+            _diagonal(learned)[...] -= change.mass[..., None]
+        if self.period > 1 and (generation.number + 1) % self._period(lesson):
+            return Factored(state.factor, learned)
+        if linear:
+            return Factored(Dense(self._root(learned)), learned)
+        if memory.keeps_volume and lesson.persistent:
+            _diagonal(learned)[...] -= np.trace(learned, axis1=-2, axis2=-1)[..., None] / n
+        root = spectral(lambda values: _floored_roots(memory.growth(values)), learned)
+        factor = state.factor.matrix @ root
+        if self.factor is not None:
+            factor = self._root(factor @ factor.mT)
+        return Factored(Dense(factor), np.zeros_like(learned))
+
+    def _period(self, lesson: Lesson) -> int:
+        """The shape may change by about a tenth before it is decomposed again."""
+        rate = lesson.rate(self) + sum(path.rate for path in lesson.paths)
+        return max(1, min(self.period, int(0.1 / (rate + 1e-12))))
+
+    def _root(self, covariance: Array) -> Array:
+        if self.factor == "cholesky" or (self.factor is None and covariance.shape[-1] > 7):
+            return each_matrix(np.linalg.cholesky, covariance, _symmetric_root)
+        return _symmetric_root(covariance)
+
+    def suits(self, n: int, features: Features) -> Counts:
+        # Bosman, Grahl and Thierens 2008 select 35% of 17 + 3 n^1.5 points.
+        return Counts(selected=int(6 + 1.05 * n**1.5) if "no-memory" in features.gives else 1)
+
+    def footprint(self, sizes: Sizes) -> tuple[float, str]:
+        return 8 * sizes.n**2, 'Use a recipe whose memory is linear in n, such as "sep-cma-es".'
+
+
+def _diagonal(matrices: Array) -> Any:
+    return np.einsum("...ii->...i", matrices)
+
+
+def _floored_roots(values: Array) -> Array:
+    largest = np.maximum.reduce(values, axis=-1, keepdims=True)
+    return np.sqrt(np.maximum(values, SMALLEST_EIGENVALUE * largest))
+
+
+def _symmetric_root(covariance: Array) -> Array:
+    return spectral(_floored_roots, covariance)

@@ -1,0 +1,38 @@
+"""Step sizes that do not look at the points."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from slsforge.core.generation import Generation
+from slsforge.core.model import Array, Setup
+from slsforge.core.part import part
+from slsforge.core.settings import number
+from slsforge.core.slots import Step
+
+
+@part("constant")
+class Constant(Step):
+    """Enlarges the shape by a constant, or not at all: the shape carries the scale.
+
+    Points are drawn from N(m, c · C), so the step is √c. Yuan and Gallagher 2005; Pošík 2010,
+    Question 6.
+    """
+
+    batched = True
+    persistent = False
+    variance_factor: float = number(1.0, "c, the factor on the covariance.", above=0)
+
+    def init(self, setup: Setup) -> Array:
+        return np.full(setup.batch, self.variance_factor)[()]
+
+    def first_step(self, setup: Setup) -> Array:
+        return np.full(setup.batch, math.sqrt(self.variance_factor))[()]
+
+    def next_step(self, state: Any, generation: Generation) -> Array:
+        return generation.model.step
+
+    def publish(self, state: Array) -> Mapping[str, Array]:
+        return {"variance_factor": state}

@@ -1,0 +1,6 @@
+"""Q4: which ranked points teach the model, and with what weight."""
+
+from slsforge.parts.usage.ranks import AllRanked as AllRanked
+from slsforge.parts.usage.ranks import BestDiscarded as BestDiscarded
+from slsforge.parts.usage.ranks import Selected as Selected
+from slsforge.parts.usage.ranks import SelectedAndDiscarded as SelectedAndDiscarded

@@ -1,0 +1,41 @@
+"""What many tests share: the cost of a batch to reach a target, and its generations."""
+
+import numpy as np
+
+import slsforge as sf
+from slsforge.core.search import Search
+from slsforge.core.stream import run_seeds
+
+
+def costs(recipe, function, x0, sigma0=1.0, *, target=1e-8, budget=100_000, runs=15, seed=1):
+    """Each run's evaluations to reach the target; infinite if it stops or spends its budget."""
+    centers = np.broadcast_to(np.asarray(x0, float), (runs, len(x0)))
+    search = Search(sf.recipe(recipe), centers, sigma0, run_seeds(seed, runs), patient=True)
+    spent, cost = np.zeros(runs), np.full(runs, np.inf)
+    while search.loops:
+        loop = search.loops[0]
+        request, members = loop.ask(), loop.runs
+        values = function(request.points)
+        needed = np.ones(values.shape, bool) if request.needed is None else request.needed
+        spent[members] += needed.sum(axis=-1)
+        reached = ((values < target) & needed).any(axis=-1)
+        cost[members] = np.where(reached, spent[members], np.inf)
+        search.tell(loop, values)
+        over = np.isfinite(cost) | (spent >= budget) | np.array([bool(s) for s in search.stops])
+        if over[members].any():
+            search.drop(np.flatnonzero(over))
+    return cost
+
+
+def median_cost(*arguments, **options):
+    return np.median(costs(*arguments, **options))
+
+
+def generations(recipe, function, x0, sigma0=1.0, *, count, runs=None, seed=1):
+    """The first generations of a run or a batch, as the parts saw them."""
+    batch = () if runs is None else (runs,)
+    centers = np.broadcast_to(np.asarray(x0, float), (*batch, len(x0)))
+    (loop,) = Search(sf.recipe(recipe), centers, sigma0, run_seeds(seed, runs or 1)).loops
+    while loop.number < count:
+        if generation := loop.tell(function(loop.ask().points)):
+            yield generation
