@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from slsforge.cli import catalog
+from slsforge.cli import catalog, study
 from slsforge.core.errors import PartError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.command("list")(catalog.list_catalog)
 app.command("show")(catalog.show)
 app.command("diff")(catalog.diff)
+app.command("study")(study.study)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -29,7 +29,8 @@ def digest(thing: object) -> str:
     return total.hexdigest()[:32]
 
 
-def _is_users(module_name: str | None) -> bool:
+def is_users(module_name: str | None) -> bool:
+    """Whether a module is neither slsforge nor an installed package."""
     package = (module_name or "__main__").partition(".")[0]
     if package == "slsforge" or package in sys.stdlib_module_names:
         return False
@@ -76,9 +77,9 @@ def _children(thing: Any) -> list[Any]:
         return [thing.co_code, thing.co_consts, thing.co_names]
     if isinstance(thing, types.ModuleType):
         file = getattr(thing, "__file__", None)
-        return [Path(file).read_bytes() if file and _is_users(thing.__name__) else thing.__name__]
+        return [Path(file).read_bytes() if file and is_users(thing.__name__) else thing.__name__]
     if isinstance(thing, types.FunctionType):
-        if not _is_users(thing.__module__):
+        if not is_users(thing.__module__):
             return [thing.__module__, thing.__qualname__]
         used = [thing.__globals__.get(name) for name in _names(thing.__code__)]
         cells = [cell.cell_contents for cell in thing.__closure__ or ()]
@@ -87,7 +88,7 @@ def _children(thing: Any) -> list[Any]:
         members = [
             (name, member)
             for kind in thing.__mro__
-            if _is_users(kind.__module__)
+            if is_users(kind.__module__)
             for name, member in vars(kind).items()
             if name == "__call__" or not name.startswith(("__", "_abc"))
         ]
@@ -97,7 +98,7 @@ def _children(thing: Any) -> list[Any]:
     kind = type(thing)
     if attrs.has(kind):
         return [kind, [getattr(thing, field.name, None) for field in attrs.fields(kind)]]
-    if _is_users(kind.__module__):
+    if is_users(kind.__module__):
         return [kind, getattr(thing, "__dict__", None)]
     if hasattr(kind, "__array__"):
         return [np.asarray(thing)]

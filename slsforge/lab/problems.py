@@ -201,6 +201,10 @@ class Problem:
 
     `start` is a number for all variables, or one per variable. A function that is not
     `vectorized` gets one point at a time. `minimum` is None where it is unknown or there is none.
+
+    The rest is for studies. Each instance moves the landscape by up to `shift` along every axis
+    and, with `rotate`, turns it about the origin, start included. `noise` is the standard
+    deviation of noise that the recipe sees, and problems of one `group` are judged together.
     """
 
     name: str
@@ -211,6 +215,10 @@ class Problem:
     sigma0: float = 1.0
     minimum: float | None = None
     vectorized: bool = False
+    shift: float = 0.0
+    rotate: bool = False
+    noise: float = 0.0
+    group: str = "other"
 
     @property
     def summary(self) -> str:
@@ -231,7 +239,7 @@ def _built_in(
     function: Objective, start: float = 1.0, sigma0: float = 1.0, minimum: float | None = 0.0
 ) -> Problem:
     name = function.__name__.replace("_", "-")
-    return Problem(name, function, start, sigma0, minimum, vectorized=True)
+    return Problem(name, function, start, sigma0, minimum, vectorized=True, shift=sigma0 / 2)
 
 
 _BUILT_IN = {
@@ -260,13 +268,13 @@ def problem_names() -> list[str]:
     return list(_BUILT_IN)
 
 
-def problem(name: str) -> Problem:
+def problem(name: str, folder: str | os.PathLike[str] = ".") -> Problem:
     """A built-in problem by name, or the user's function by `module:function`.
 
-    The module is imported, from the installed packages or else the current folder.
+    The module is imported, from the installed packages or else from `folder`.
     """
     if ":" in name:
-        return Problem(name, import_function(name))
+        return Problem(name, import_function(name, folder))
     key = name.strip().lower().replace("_", "-")
     if key not in _BUILT_IN:
         (nearest,) = difflib.get_close_matches(key, _BUILT_IN, n=1, cutoff=0)
