@@ -99,7 +99,8 @@ class Generation(Moment):
 
     `points`, `steps` and `draws` are (..., k, n) and `values` is (..., k); see `Population`.
     The engine adds `weights`, `next_step`, `next_center`, `reference`, `next_model` and the
-    `reasons` to stop, in that order. Parts only read.
+    `reasons` to stop, in that order. Parts only read. For onlookers, a finished generation also
+    has the numbers of its `runs` and the parts' new `states`.
     """
 
     weights: Weights
@@ -108,6 +109,8 @@ class Generation(Moment):
     reference: Array
     next_model: Model
     reasons: dict[Any, Any]
+    runs: Array
+    states: dict[str, Any]
 
     def __init__(self, loop: "Loop", ranked: Population, selected_count: int) -> None:
         super().__init__(loop)
@@ -146,7 +149,9 @@ class Generation(Moment):
         """The weighted sum of the first rows of (..., k, m); by default with positive weights."""
         if weights is None:
             weights = self.weights.positive
-        return np.vecmat(weights, rows[..., : weights.shape[-1], :])
+        rows = rows[..., : weights.shape[-1], :]
+        # `dot` takes a third of the time, but knows no run axis.
+        return weights.dot(rows) if rows.ndim == 2 else np.vecmat(weights, rows)
 
     def shared(self, function: Callable[["Generation"], T]) -> T:
         """`function(self)`, computed once for all the parts that ask."""

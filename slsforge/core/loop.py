@@ -159,6 +159,7 @@ class Loop:
             generation.reasons[OUT_OF_RANGE] = ~sound
             old = self.states, self.model.center, self.model.step
             self._set(*tree.where(sound, (states, model.center, model.step), old))
+        generation.runs, generation.states = self.runs, self.states
         self.previous, self.offspring, self.request = generation.population, None, None
         self.number += 1
 

@@ -1,0 +1,357 @@
+"""What happened in each generation: the model, the values and every part's state."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from slsforge.core import tree
+from slsforge.core.generation import Generation
+from slsforge.core.model import Array
+from slsforge.core.operators import Diagonal, Operator
+from slsforge.core.recipe import Recipe
+
+MEMORY = 256e6
+"""The bytes past which every second generation is forgotten, again and again."""
+LARGEST_STATE = 2500
+"""An array of more numbers in a part's state is recorded as its norm; a covariance, not at all."""
+MOST_POINTS = 200
+"""A larger population is recorded as this many points, evenly spaced in rank."""
+MOST_VARIABLES = 200
+"""Above this, no points are recorded, and axes only where they cost no decomposition."""
+POPULATION = ("points", "values", "origins", "ranks")
+
+Table = dict[str, Array]
+"""Columns of equal length. A row is one generation of one run."""
+
+
+class History(Mapping[str, Array]):
+    """Named columns, with one row for each generation of each run, sorted by run.
+
+    A row holds the model that drew the generation, the ranked points, and the parts' states after
+    they have learned from it, as "<slot>.<field>". Where the size of an entry changes between
+    generations, the column is filled up with NaN.
+    """
+
+    def __init__(self, recipe: Recipe, tables: Callable[[], list[Table]] | list[Table]) -> None:
+        self.recipe = recipe
+        self._source = tables
+        self._columns: Table = {}
+
+    @tree.lazy
+    def _tables(self) -> list[Table]:
+        tables = self._source() if callable(self._source) else self._source
+        return [table for table in tables if len(table["run"])]
+
+    @tree.lazy
+    def _order(self) -> Array:
+        return np.lexsort((self._stacked("generation"), self._stacked("run")))
+
+    @tree.lazy
+    def _names(self) -> dict[str, None]:
+        return dict.fromkeys(name for table in self._tables for name in table)
+
+    def __getitem__(self, name: str) -> Array:
+        if name not in self._columns:
+            if name not in self._names:
+                raise KeyError(f"This history has no column {name!r}, only {', '.join(self)}.")
+            self._columns[name] = self._stacked(name)[self._order]
+            self._columns[name].flags.writeable = False
+        return self._columns[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, History)
+            and self.keys() == other.keys()
+            and all(np.array_equal(self[name], other[name], equal_nan=True) for name in self)
+        )
+
+    def __repr__(self) -> str:
+        return f"<History of {self.recipe.name}: {self.rows} rows, {len(self)} columns>"
+
+    def __reduce__(self) -> Any:
+        return History, (self.recipe, self._tables)
+
+    @property
+    def rows(self) -> int:
+        return sum(len(table["run"]) for table in self._tables)
+
+    @property
+    def runs(self) -> list[int]:
+        """The numbers of the runs that it holds."""
+        return np.unique(self["run"]).tolist() if self.rows else []
+
+    def run(self, number: int) -> "History":
+        """The history of one run of a batch."""
+        if number not in self.runs:
+            raise ValueError(f"This history has no run {number!r}, only {len(self.runs)} from 0.")
+        return self.where(self["run"] == number)
+
+    def where(self, mask: Any) -> "History":
+        """The rows for which `mask` is true, as in `history.where(history["restart"] == 1)`."""
+        mask = np.asarray(mask)
+        if mask.dtype != bool or mask.shape != (self.rows,):
+            raise ValueError(
+                f"Give one truth value for each of the {self.rows} rows, "
+                f"not {mask.dtype} of shape {mask.shape}."
+            )
+        stored = np.empty_like(mask)
+        stored[self._order] = mask
+        return History(self.recipe, _filtered(self._tables, stored))
+
+    def table(self, matrices: bool = False) -> Table:
+        """Flat columns, as `pandas.DataFrame` takes them: "center" becomes "center[0]" and so on.
+
+        The population is left out, and so are matrices unless asked for.
+        """
+        flat = {}
+        for name in self:
+            if name in POPULATION:
+                continue
+            dimensions = max(table[name].ndim for table in self._tables if name in table)
+            if dimensions == 1:
+                flat[name] = self[name]
+            elif dimensions == 2 or matrices:
+                for index in np.ndindex(self[name].shape[1:]):
+                    flat[f"{name}[{','.join(map(str, index))}]"] = self[name][:, *index]
+        return flat
+
+    def _stacked(self, name: str) -> Array:
+        pieces = [table.get(name) for table in self._tables]
+        given = [piece for piece in pieces if piece is not None]
+        if not given:
+            return np.zeros(0, int)
+        if len(given) == len(pieces) and len({piece.shape[1:] for piece in given}) == 1:
+            return np.concatenate(given)
+        dimensions = max(piece.ndim for piece in given)
+        shapes = [(*piece.shape, *[1] * (dimensions - piece.ndim)) for piece in given]
+        column = np.full((self.rows, *np.max(shapes, axis=0)[1:]), np.nan)
+        start, shape_of = 0, iter(shapes)
+        for table, piece in zip(self._tables, pieces, strict=True):
+            if piece is not None:
+                shape = next(shape_of)
+                column[start:][tuple(map(slice, shape))] = piece.reshape(shape)
+            start += len(table["run"])
+        return column
+
+
+class Recorder:
+    """Turns finished generations into the rows of a `History`."""
+
+    def __init__(self, recipe: Recipe, batch: tuple[int, ...] = ()) -> None:
+        self.recipe = recipe
+        self._generations = np.zeros(batch or 1, dtype=int)
+        self._restarts = np.full(batch or 1, -1)
+        self._stride = 1
+        self._tables: list[Table] = []
+        self._bytes = 0
+        self._loose = 0
+        self._axes: tuple[Operator, Array] | None = None
+
+    @np.errstate(all="ignore")
+    def record(
+        self,
+        generation: Generation,
+        evaluations: Any,
+        best: Any,
+        to_user: Callable[[Array], Array] | None = None,
+        units: Array | None = None,
+    ) -> None:
+        """Add a generation. `evaluations` and `best` are so far: a number, or one for every run.
+
+        `to_user` takes the engine's points to the user's variables, and `units` gives for each of
+        those the size of the engine's unit, or 0 if it is fixed.
+        """
+        runs = generation.runs
+        self._restarts[runs] += generation.number == 0
+        row = {
+            "run": runs,
+            "generation": self._generations[runs],
+            "restart": np.maximum(self._restarts[runs], 0),
+            "evaluations": _of_runs(evaluations, runs),
+            "best_so_far": _of_runs(best, runs),
+            **_values(generation),
+            **self._model(generation, to_user or np.asarray, units),
+            **_population(generation, to_user or np.asarray),
+            **_states(generation),
+        }
+        # Copies, so that no row is changed later or keeps a larger array alive.
+        table = {
+            name: np.array(entry) if runs.ndim else np.array(entry)[None]
+            for name, entry in row.items()
+        }
+        self._generations[runs] += 1
+        self._tables.append(table)
+        self._bytes += _size(table)
+        self._loose += 1
+        if self._bytes > MEMORY or self._loose >= 512:
+            self._tidy()
+
+    def history(self) -> History:
+        """The history as it stands. Later generations do not change it."""
+        tables, count = self._tables, len(self._tables)
+        stride, last = self._stride, self._generations - 1
+        return History(self.recipe, lambda: _joined(_thinned(tables[:count], stride, last)))
+
+    def snapshot(self) -> dict[str, Any]:
+        """All but the recipe, as a tree of a few arrays; see `restored`."""
+        return {
+            "generations": self._generations.copy(),
+            "restarts": self._restarts.copy(),
+            "stride": self._stride,
+            "tables": _joined(self._tables),
+        }
+
+    @classmethod
+    def restored(cls, recipe: Recipe, snapshot: dict[str, Any]) -> "Recorder":
+        recorder = cls(recipe)
+        recorder._generations = snapshot["generations"].copy()
+        recorder._restarts = snapshot["restarts"].copy()
+        recorder._stride, recorder._tables = snapshot["stride"], list(snapshot["tables"])
+        recorder._bytes = sum(map(_size, recorder._tables))
+        return recorder
+
+    def _tidy(self) -> None:
+        """Join the loose rows, and thin all rows if they have outgrown the memory."""
+        settled, last = len(self._tables) - self._loose, self._generations - 1
+        loose = _thinned(self._tables[settled:], self._stride, last)
+        self._tables, self._loose = self._tables[:settled] + _joined(loose), 0
+        self._bytes = sum(map(_size, self._tables))
+        while self._bytes > 0.9 * MEMORY and self._stride < last.max():
+            self._stride *= 2
+            self._tables = _thinned(self._tables, self._stride, last)
+            self._bytes = sum(map(_size, self._tables))
+
+    def _model(self, generation: Generation, to_user: Any, units: Array | None) -> Table:
+        model, n = generation.model, generation.sizes.n
+        row = {
+            "step": model.step,
+            "spread": model.step * np.sqrt(model.shape.trace / n),
+            "axis_ratio": np.full(generation.runs.shape, np.nan),
+            "agreement": _agreement(generation),
+            "center": to_user(model.center),
+            "deviations": _in_units(model.deviations, units),
+        }
+        if n <= MOST_VARIABLES or isinstance(model.shape, Diagonal):
+            if self._axes is None or self._axes[0] is not model.shape:
+                self._axes = model.shape, model.shape.axes()
+            row["axes"] = axes = model.step[..., None] * self._axes[1]
+            row["axis_ratio"] = axes[..., 0] / axes[..., -1]
+        if row["center"].shape[-1] ** 2 <= LARGEST_STATE:
+            row["covariance"] = _in_units(_in_units(model.covariance, units).mT, units)
+        return row
+
+
+def _of_runs(numbers: Any, runs: Array) -> Array:
+    return np.asarray(numbers)[runs] if np.ndim(numbers) else np.full(runs.shape, numbers)
+
+
+def _in_units(rows: Array, units: Array | None) -> Array:
+    if units is None:
+        return rows
+    converted = np.zeros((*rows.shape[:-1], len(units)))
+    converted[..., units != 0] = rows * units[units != 0]
+    return converted
+
+
+def _values(generation: Generation) -> Table:
+    values, shape = np.sort(generation.values), generation.runs.shape
+    size = values.shape[-1]
+    return {
+        "best": values[..., 0],
+        "median": values[..., (size - 1) // 2] / 2 + values[..., size // 2] / 2,
+        "worst": values[..., -1],
+        "population": np.full(shape, size),
+        "selected": np.full(shape, generation.selected_count),
+    }
+
+
+def _population(generation: Generation, to_user: Any) -> Table:
+    population = generation.population
+    ranks = np.arange(population.size)
+    if population.size > MOST_POINTS:
+        ranks = np.linspace(0, population.size - 1, MOST_POINTS).round().astype(int)
+    row = {
+        "ranks": np.broadcast_to(ranks, (*generation.runs.shape, len(ranks))),
+        "values": population.values[..., ranks],
+        "origins": population.origin[..., ranks].astype(np.int8),
+    }
+    if generation.sizes.n <= MOST_VARIABLES:
+        row["points"] = to_user(population.actual_points[..., ranks, :])
+    return row
+
+
+def _agreement(generation: Generation) -> Array:
+    """The cosine between this generation's mean selected step and the last one's, whitened."""
+    if generation.previous is None:
+        return np.full(generation.runs.shape, np.nan)
+    moves = [
+        population.steps[..., : generation.selected_count, :].mean(axis=-2)
+        for population in (generation.previous, generation.population)
+    ]
+    whitened = generation.model.shape.solve(np.stack(moves, axis=-2))
+    lengths = np.sqrt(np.vecdot(whitened, whitened))
+    return np.vecdot(whitened[..., 0, :], whitened[..., 1, :]) / lengths.prod(axis=-1)
+
+
+def _states(generation: Generation) -> Table:
+    runs, row = generation.runs, {}
+    for slot, state in generation.states.items():
+        for name, leaf in tree.leaves(state, slot):
+            if name == slot:
+                name = f"{slot}.state"
+            if isinstance(leaf, bool | int | float | np.number | np.bool_):
+                row[name] = np.full(runs.shape, leaf)
+            elif isinstance(leaf, np.ndarray) and leaf.size <= LARGEST_STATE * runs.size:
+                row[name] = leaf
+            elif isinstance(leaf, np.ndarray):
+                row[f"{name}.norm"] = np.linalg.norm(leaf.reshape(*runs.shape, -1), axis=-1)
+    return row
+
+
+def _size(table: Table) -> int:
+    return sum(column.nbytes for column in table.values())
+
+
+def _joined(tables: list[Table]) -> list[Table]:
+    """The same rows, in one table for each layout of columns."""
+    groups: dict[Any, list[Table]] = {}
+    for table in tables:
+        layout = tuple((name, column.shape[1:]) for name, column in table.items())
+        groups.setdefault(layout, []).append(table)
+    return [
+        {name: np.concatenate([table[name] for table in group]) for name in group[0]}
+        if len(group) > 1
+        else group[0]
+        for group in groups.values()
+    ]
+
+
+def _filtered(tables: list[Table], mask: Array) -> list[Table]:
+    """The rows in `mask`, which runs through all the tables."""
+    kept, start = [], 0
+    for table in tables:
+        rows = mask[start : start + len(table["run"])]
+        start += len(rows)
+        if rows.all():
+            kept.append(table)
+        elif rows.any():
+            kept.append({name: column[rows] for name, column in table.items()})
+    return kept
+
+
+def _thinned(tables: list[Table], stride: int, last: Array) -> list[Table]:
+    """Every `stride`-th generation of each run, and its `last`."""
+    if stride == 1 or not tables:
+        return tables
+    runs, numbers = (np.concatenate([t[name] for t in tables]) for name in ("run", "generation"))
+    return _filtered(tables, (numbers % stride == 0) | (numbers == last[runs]))
