@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from slsforge.cli import catalog, study
+from slsforge.cli import catalog, design, study
 from slsforge.core.errors import PartError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ app.command("list")(catalog.list_catalog)
 app.command("show")(catalog.show)
 app.command("diff")(catalog.diff)
 app.command("study")(study.study)
+app.command("design")(design.design)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -115,7 +115,7 @@ class View:
         others = np.arange(len(scores)) != base
         means = scores.mean(axis=(1, 2))
         low, high = statistics.mean_interval(scores)
-        solved = np.isfinite(results.runtimes[:, self.column, self.groups[group], :, -1])
+        solved = np.isfinite(results.runtimes[..., -1][:, self.column, self.groups[group]])
         # All recipes share instances, starts and seeds, so their runs pair up.
         sides, p = statistics.signed_rank_test((scores - scores[base]).reshape(len(scores), -1))
         p[others] = statistics.holm(p[others])
