@@ -1,23 +1,33 @@
 """How many points are drawn, and which of them are selected and survive."""
 
+from typing import Any
+
+import numpy as np
+
 from slsforge.core.errors import RecipeError
-from slsforge.core.model import Counts
-from slsforge.core.part import part
+from slsforge.core.generation import Sampling
+from slsforge.core.model import Array, Counts, Sizes
+from slsforge.core.part import Features, Need, part
+from slsforge.core.population import Origin, Population
 from slsforge.core.settings import count
 from slsforge.core.slots import Selection
+from slsforge.parts.heredity import parent_count
 
 
 @part("comma", default=True)
 class Comma(Selection):
     """Selects the best of the offspring; no point outlives its generation.
 
-    The (μ, λ) scheme, or truncation selection. Hansen, Arnold and Auger 2015, Section 2.1.
+    The (μ/ρ, λ) scheme, or truncation selection. Hansen, Arnold and Auger 2015, Section 2.1.
     """
 
     batched = True
     formula_names = ("n", "offspring")
     offspring: int | None = count(None, "λ; if not set, the smallest that suits every part.")
     selected: int | None = count(None, "μ; if not set, half of λ.")
+    mates: int | None = count(
+        None, "ρ: each offspring's parents, drawn from the selected; if not set, all of them."
+    )
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -37,13 +47,36 @@ class Comma(Selection):
             selected = self._count("selected", n=n, offspring=offspring)
         else:
             selected = max(1, round(self.selected * population))
-        self._check(offspring, selected)
-        return Counts(offspring, selected, offspring - selected)
+        return self._completed(n, offspring, selected)
+
+    def parents(self, state: Any, sampling: Sampling) -> Array | None:
+        available = parent_count(sampling)
+        if self.mates is None or self.mates >= available:
+            return None
+        # Floyd's way to draw without replacement, which costs nothing per parent left out.
+        limits = np.arange(available - self.mates, available)
+        ranks = (sampling.random.uniform(sampling.count, self.mates) * (limits + 1)).astype(np.intp)
+        for mate in range(1, self.mates):
+            taken = (ranks[..., :mate] == ranks[..., mate, None]).any(axis=-1)
+            ranks[..., mate][taken] = limits[mate]
+        return np.sort(ranks)
 
     def gives(self) -> tuple[str, ...]:
         return ("one-selected",) if self.selected == 1 else ()
 
-    def _count(self, key: str, **variables: float) -> int:
+    def remark(self, features: Features) -> str | None:
+        if self.mates is None or "parents" in features.reads:
+            return None
+        return "`mates` has no effect here: no part inherits from single parents"
+
+    def left_out(self, key: str, sizes: Sizes) -> Any:
+        return sizes.selected if key in ("mates", "survivors") else super().left_out(key, sizes)
+
+    def _completed(self, n: int, offspring: int, selected: int) -> Counts:
+        self._check(offspring, selected)
+        return Counts(offspring, selected, offspring - selected)
+
+    def _count(self, key: str, **variables: float) -> Any:
         try:
             return self.settings[key].work_out(getattr(self, key), variables)
         except RecipeError as error:
@@ -53,5 +86,101 @@ class Comma(Selection):
         if selected > offspring:
             raise RecipeError(
                 f"cannot select {selected} of {offspring} offspring. Select fewer, or draw more.",
+                "selected",
+            )
+
+
+@part("plus")
+class Plus(Comma):
+    """Lets the best points survive, and compete with the next offspring.
+
+    The (μ/ρ + λ) scheme, or with an age the (μ, κ, λ) scheme. An offspring wins a tie. The first
+    offspring of a run is the start point, so that it has a value.
+    Hansen, Arnold and Auger 2015, Section 2.1 and Template 1.
+    """
+
+    survivors: int | None = count(None, "How many of the best go on; if not set, the selected.")
+    age: int | None = count(None, "κ: the most generations that a point competes in.")
+
+    def prepare(self, offspring: Population, sampling: Sampling) -> Population:
+        if sampling.number > 0:
+            return offspring
+        drawn = (np.arange(offspring.size) > 0)[:, None]
+        points = np.where(drawn, offspring.points, sampling.model.center[..., None, :])
+        draws, steps = offspring.draws * drawn, offspring.steps * drawn
+        return Population(points, draws, steps, None, offspring.traits, offspring.plain)
+
+    def rank(self, state: Any, offspring: Population, sampling: Sampling) -> Population:
+        if sampling.previous is None or self.age == 1:
+            return offspring.ranked()
+        kept = sampling.previous.rows(0, self.survivors or sampling.sizes.selected)
+        kept = kept.carried(sampling.model, Origin.SURVIVOR)
+        if self.age is None:
+            return offspring.join(kept).ranked()
+        ages = kept.traits.get("age", np.zeros(kept.values.shape, dtype=int)) + 1
+        pool = offspring.join(kept.with_traits(age=ages))
+        # All runs need pools of one size, so a copy of the worst offspring takes the place of a
+        # point that is too old. It keeps that point's age, and so lasts one generation.
+        worst = offspring.values.argsort(kind="stable")[..., -1:]
+        rows = np.where(pool.traits["age"] < self.age, np.arange(pool.size), worst)
+        return pool.take(rows).with_traits(age=pool.traits["age"], origin=pool.origin).ranked()
+
+    def _completed(self, n: int, offspring: int, selected: int) -> Counts:
+        sizes = {"n": n, "offspring": offspring, "selected": selected}
+        for key in ("mates", "survivors", "age"):
+            sizes[key] = self._count(key, **sizes)
+        survivors = 0 if sizes["age"] == 1 else sizes["survivors"] or selected
+        self._check_pool(offspring, selected, survivors, sizes["age"])
+        return Counts(offspring, selected, offspring + survivors - selected)
+
+    def _check(self, offspring: int, selected: int) -> None:
+        if not (isinstance(self.survivors, str) or isinstance(self.age, str)):
+            self._check_pool(offspring, selected, self.survivors or selected, self.age)
+
+    def _check_pool(self, offspring: int, selected: int, survivors: int, age: int | None) -> None:
+        pool = offspring + survivors
+        if age is not None:  # All the offspring of one generation may grow too old together.
+            pool = min(max(offspring, survivors), age * offspring)
+        if selected > pool:
+            raise RecipeError(
+                f"cannot select {selected} where offspring and survivors may be only {pool}. "
+                "Select fewer, draw more, or let more survive for longer.",
+                "selected",
+            )
+
+
+@part("pairwise")
+class Pairwise(Comma):
+    """Lets only the better point of each mirrored pair be selected.
+
+    The winners are ranked first, then the losers, so that z and −z never cancel in the center and
+    shorten a path. Auger, Brockhoff and Hansen 2011.
+    """
+
+    needs = (
+        Need(
+            "mirrored",
+            "compares each draw with its mirror image",
+            'Use `base = "mirrored"`, or `selection = "comma"`.',
+            "base",
+        ),
+    )
+
+    def rank(self, state: Any, offspring: Population, sampling: Sampling) -> Population:
+        order = offspring.values.argsort(kind="stable")
+        ranks = order.argsort()
+        # Rows that were moved, replaced or told in another order are no pair, and stand alone.
+        draws = offspring.draws
+        paired = (draws[..., 1:, :] == -draws[..., :-1, :]).all(axis=-1)
+        lost = np.zeros(ranks.shape, dtype=bool)
+        lost[..., 1:] = paired & (ranks[..., 1:] > ranks[..., :-1])
+        lost[..., :-1] |= paired & (ranks[..., :-1] > ranks[..., 1:])
+        return offspring.take((ranks + offspring.size * lost).argsort())
+
+    def _check(self, offspring: int, selected: int) -> None:
+        if selected > (offspring + 1) // 2:
+            raise RecipeError(
+                f"cannot select {selected} winners from the pairs of {offspring} offspring. "
+                "Select half of them at most, or draw more.",
                 "selected",
             )

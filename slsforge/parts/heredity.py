@@ -1,0 +1,64 @@
+"""What offspring take from their parents, and how they compare with them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from slsforge.core.generation import Generation, Moment, Sampling
+from slsforge.core.model import Array
+from slsforge.core.population import Origin
+
+
+def parent_count(moment: Moment) -> int:
+    """How many of the first points of the last generation are parents."""
+    return 0 if moment.previous is None else min(moment.sizes.selected, moment.previous.size)
+
+
+def averaged(parents: Array, rows: Array, weights: Array | None = None) -> Array:
+    """For each offspring, the mean of its parents' rows: (..., k, m) becomes (..., count, m).
+
+    `weights`, (..., k), are scaled to sum 1 over each offspring's parents.
+    """
+    shares = np.ones(parents.shape)
+    if weights is not None:
+        shares = np.take_along_axis(weights[..., None, :], parents, axis=-1) + 1e-300
+    shares /= shares.sum(axis=-1, keepdims=True)
+    mean = np.zeros((*parents.shape[:-1], rows.shape[-1]))
+    for mate in range(parents.shape[-1]):
+        mean += shares[..., mate, None] * np.take_along_axis(rows, parents[..., mate, None], -2)
+    return mean
+
+
+def picked(sampling: Sampling, rows: Array, choices: int) -> Array:
+    """For each offspring, the row of one of its parents, drawn once or anew for each column."""
+    parents = sampling.parents
+    mates = parent_count(sampling) if parents is None else parents.shape[-1]
+    ranks = sampling.random.integers(mates, sampling.count, choices)
+    if parents is not None:
+        ranks = np.take_along_axis(parents, ranks, axis=-1)
+    return np.take_along_axis(rows, ranks, axis=-2)
+
+
+def fresh(generation: Generation) -> Array:
+    """Which of the ranked points are not survivors, (..., k)."""
+    return generation.population.origin != Origin.SURVIVOR
+
+
+class Successes(NamedTuple):
+    """Which ranked points succeeded, and the share that would if the step were far too large."""
+
+    points: Array
+    by_chance: Array
+
+
+def successes(generation: Generation) -> Successes:
+    """The new points that are at least as good as the middle parent; none at the start."""
+    new = generation.shared(fresh)
+    if generation.previous is None:
+        return Successes(np.zeros_like(new), np.zeros(new.shape[:-1]))
+    rank = (parent_count(generation) + 1) // 2
+    parent = generation.previous.values[..., rank - 1, None]
+    succeeded = new & ((generation.values <= parent) | np.isnan(parent))
+    # A parent that does not survive is just the rank-th best of a sample like this one.
+    survives = (~new).sum(axis=-1) >= rank
+    return Successes(succeeded, ~survives * rank / (generation.previous.size + 1))

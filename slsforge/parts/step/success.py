@@ -1,0 +1,61 @@
+"""The one-fifth success rule."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from slsforge.core.generation import Generation
+from slsforge.core.model import Array, Setup
+from slsforge.core.part import part
+from slsforge.core.population import Origin
+from slsforge.core.settings import number
+from slsforge.core.slots import Step
+from slsforge.parts.heredity import successes
+
+
+class SuccessRate(NamedTuple):
+    share: Array
+    change: Array
+
+
+@part("success-rule")
+class SuccessRule(Step):
+    """Grows the step while more than a fifth of the offspring are as good as their parent.
+
+    P ← (1 − c) P + c s;  σ ← σ exp((P − target)/d), with s the share of successes. Of several
+    parents, the middle one counts. If it does not survive, a share q succeeds by chance alone, and
+    s becomes (s − q)/(1 − q). Hansen, Arnold and Auger 2015, Algorithm 1; smoothed as in Igel,
+    Suttorp and Hansen 2006.
+    """
+
+    batched = True
+    target: float = number(0.2, "The share of successes that keeps the step.", above=0, at_most=1)
+    rate: float = number(1.0, "c: the weight of the newest generation in P.", above=0, at_most=1)
+    damping: float = number("sqrt(n + 1)", "d: how slowly the step follows.", above=0)
+    growing_above: float | None = number(
+        None, "The P from which a shape's path waits; if not set, it never does.", above=0
+    )
+
+    def init(self, setup: Setup) -> SuccessRate:
+        return SuccessRate(np.full(setup.batch, self.target)[()], np.zeros(setup.batch)[()])
+
+    def update(self, state: SuccessRate, generation: Generation) -> SuccessRate:
+        if generation.previous is None:
+            return state
+        succeeded, by_chance = generation.shared(successes)
+        origin = generation.population.origin
+        drawn = (origin != Origin.SURVIVOR) & (origin != Origin.FOREIGN)
+        trials = drawn.sum(axis=-1)
+        share = (succeeded & drawn).sum(axis=-1) / np.maximum(trials, 1)
+        share = (share - by_chance) / (1 - by_chance)
+        share = state.share + (trials > 0) * self.rate * (share - state.share)
+        return SuccessRate(share, (trials > 0) * (share - self.target) / self.damping)
+
+    def next_step(self, state: SuccessRate, generation: Generation) -> Array:
+        return generation.model.step * np.exp(state.change)
+
+    def publish(self, state: SuccessRate) -> Mapping[str, Array]:
+        if self.growing_above is None:
+            return {}
+        return {"step_is_growing": state.share >= self.growing_above}
