@@ -36,13 +36,14 @@ class Loop:
         self.previous: Population | None = None
         self.offspring: Population | None = None
         self.request: Request | None = None
+        self.published: dict[str, Array] = {}
         self._by_rank: dict[tuple[int, int], Weights] = {}
 
         sigma = np.full(runs.shape, start.sigma, dtype=float)[()]
         scale = np.ones(runs.shape)[()] if self.parts.step.persistent else sigma
         setup = Setup(
             self.sizes, start.center, sigma, scale, self.parts.memory, self.streams, "step"
-        )
+        )._replace(notes=start.notes)
         self._set(
             {slot: part.init(setup._replace(slot=slot)) for slot, part in self._slots()},
             start.center,
@@ -197,7 +198,7 @@ class Loop:
 
     def _set(self, states: dict[str, Any], center: Array, step: Array) -> None:
         self.states, self.model = states, self._model(states, center, step)
-        self.published: dict[str, Array] = {}
+        self.published = {}
         for slot, part in self._slots():
             if states[slot] is not None:
                 self.published.update(part.publish(states[slot]))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -33,18 +34,22 @@ class Sizes(NamedTuple):
 
 
 class Start(NamedTuple):
-    """Where a run or a restart begins. `population` multiplies the recipe's λ."""
+    """Where a run or a restart begins. `population` multiplies the recipe's λ.
+
+    `notes` are numbers from a restart part to its own next `init`, as many at each restart.
+    """
 
     center: Array
     sigma: Any
     population: float = 1.0
+    notes: Any = ()
 
 
 class Setup(NamedTuple):
     """What a part's `init` sees.
 
     `sigma` is the start's spread, one number per run. `scale` is the part of it that the shape
-    carries: 1 beside a persistent step, else all of it.
+    carries: 1 beside a persistent step, else all of it. `notes` are the start's, (..., m).
     """
 
     sizes: Sizes
@@ -54,6 +59,7 @@ class Setup(NamedTuple):
     memory: "Memory"
     streams: Any
     slot: str
+    notes: Any = ()
 
     @property
     def n(self) -> int:
@@ -130,6 +136,7 @@ class Model(NamedTuple):
         return self.law.log_density(self.shape.solve(self.steps_to(points))) - volume[..., None]
 
 
+@cache
 def expected_length(n: int) -> float:
     """E‖z‖ for a standard normal z in `n` dimensions."""
     return math.sqrt(2) * math.exp(math.lgamma((n + 1) / 2) - math.lgamma(n / 2))

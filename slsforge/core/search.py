@@ -123,7 +123,8 @@ class Search:
         groups: dict[Any, list[int]] = {}
         for run in sorted(self._waiting):
             ready = plan(self.recipe, self.n, self._starts[run].population)
-            groups.setdefault(ready.sizes if ready.batched else run, []).append(run)
+            alike = ready.sizes, len(self._starts[run].notes)
+            groups.setdefault(alike if ready.batched else run, []).append(run)
         self.loops = self.loops + [self._loop(runs) for runs in groups.values()]
         self._waiting = []
 
@@ -134,7 +135,8 @@ class Search:
         centers = np.array([start.center for start in starts], dtype=float).reshape(*batch, -1)
         sigmas = np.reshape([start.sigma for start in starts], batch)
         seeds = [self._seed(run) for run in runs]
-        return Loop(ready, Start(centers, sigmas), seeds, np.reshape(runs, batch))
+        notes = np.array([start.notes for start in starts], dtype=float).reshape(*batch, -1)
+        return Loop(ready, Start(centers, sigmas, notes=notes), seeds, np.reshape(runs, batch))
 
     def _seed(self, run: int) -> np.random.SeedSequence:
         restarts = len(self.attempts[run])

@@ -1,41 +1,225 @@
-"""The rules that end a run."""
+"""The rules that end a run.
+
+Each compares a value with other values, or a length with other lengths, so none depends on the
+units of f or x, and an offset matters only where it uses up the digits of a float.
+"""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
-from slsforge.core.settings import number
+from slsforge.core.settings import count, number
 from slsforge.core.slots import Reason, Restart
+from slsforge.parts.restart import reasons as why
+from slsforge.parts.restart import slope
 
-CHECK_EVERY = 5
-NARROW = Reason("x-tolerance", "The distribution has shrunk to a point.", converged=True)
-DIVERGED = Reason("diverged", "The search diverged: the objective may have no lower bound.")
+RESOLUTION = 4 * np.finfo(float).eps
+"""Two floats that differ by this share of their size count as equal."""
+PLATEAU_EVALUATIONS = 1000
+"""How much longer a distribution that is still wide may look for the edge of a plateau."""
+
+
+class Limits(NamedTuple):
+    """What holds from a start to its stop. `rival` is the best value of the earlier starts."""
+
+    sigma: Array
+    generations: Array
+    rival: Array
+
+
+class Ties(NamedTuple):
+    """The values have kept to `level` from generation `since`; `varied` if they ever differed."""
+
+    level: Array
+    since: Array
+    varied: Array
+
+
+class Records(NamedTuple):
+    """The least best value, median value and spread, and the generation of the latest record."""
+
+    least: Array
+    since: Array
+
+
+class Marks(NamedTuple):
+    """The spread of the values: at first, lately, and at two stages of the shrinking.
+
+    `midway` is where the distribution was half way to a point, on a log scale, and
+    `midway_value` the best value there. `thin` is where its first variable became a point.
+    """
+
+    first: Array
+    lately: Array
+    midway: Array
+    midway_value: Array
+    thin: Array
+
+
+class Watch(NamedTuple):
+    """What the last check left. `narrow` says that the distribution is a point."""
+
+    limits: Limits
+    ties: Ties
+    records: Records
+    marks: Marks
+    trail: slope.Trail
+    narrow: Array
+    width: Array
+
+
+class Stopping(NamedTuple):
+    """`low` is the least value since the last check: all that other generations cost."""
+
+    low: Array
+    watch: Watch
 
 
 @part("never", default=True)
 class Never(Restart):
-    """Stops a run that has converged or diverged, and never starts it again.
+    """Stops a run that has converged or cannot go on, and never starts it again.
 
-    Hansen 2016, Appendix B.3.
+    A run has converged when every deviation is below x_tolerance · sigma0 or the resolution of
+    the center, or when its values tie for `patience` generations. It has stagnated when neither
+    the best value, the median nor their gap has set a record for `stagnation` generations and
+    for the last third of the run. After Hansen 2016, Appendix B.3, without absolute tolerances.
     """
 
     batched = True
-    x_tolerance: float = number(1e-12, "The deviation, over sigma0, that is a point.", at_least=0)
+    x_tolerance: float = number(1e-15, "The deviation, over sigma0, that is a point.", at_least=0)
+    patience: int = count(
+        "10 + min(300, 30 * n / offspring)", "Generations of tied values that end a run."
+    )
+    stagnation: int = count(
+        "200 + 100 * n / offspring + 2000 / offspring",
+        "Generations without a record that end a run.",
+    )
+    divergence: float = number(1e30, "The deviation, over sigma0, that has diverged.", above=1)
+    max_generations: int = count(
+        "3000 * (n + 5)**2 / sqrt(offspring)", "The most generations of one start."
+    )
+    check_every: int = count(
+        "max(2, min(40, 100 / offspring))", "Generations between two checks of these rules."
+    )
 
-    def init(self, setup: Setup) -> Array:
-        return setup.sigma
+    def init(self, setup: Setup) -> Stopping:
+        def each(value: Any) -> Array:
+            return np.full(setup.batch, value)
 
-    def reasons(self, state: Array, generation: Generation) -> Mapping[Reason, Any]:
-        if (generation.number + 1) % CHECK_EVERY:
+        unknown = each(np.nan)
+        generations, rival = self.limits(setup)
+        watch = Watch(
+            Limits(setup.sigma, each(generations), each(rival)),
+            Ties(unknown, each(0), each(False)),
+            Records(np.full((*setup.batch, 3), np.inf), each(0)),
+            Marks(*[unknown] * len(Marks._fields)),
+            slope.start(setup),
+            each(False),
+            each(1.0),
+        )
+        return Stopping(unknown, watch)
+
+    def limits(self, setup: Setup) -> tuple[Any, Any]:
+        """The most generations of this start, and the best value of the earlier ones."""
+        return self.max_generations, np.inf
+
+    def update(self, state: Stopping, generation: Generation) -> Stopping:
+        low = np.fmin(state.low, generation.values[..., 0])
+        if (generation.number + 1) % self.check_every:
+            return Stopping(low, state.watch)
+        return Stopping(low * np.nan, self._check(state.watch, low, generation))
+
+    def _check(self, watch: Watch, low: Array, generation: Generation) -> Watch:
+        values, model, now = generation.values, generation.next_model, generation.number + 1
+        size, sigma = values.shape[-1], watch.limits.sigma
+        median, high = values[..., size // 2][()], values[..., 3 * size // 4][()]
+        spread = median - (values[..., 0] if size > 1 else low)
+
+        deviations = model.deviations
+        point = np.maximum(RESOLUTION * np.abs(model.center), self.x_tolerance * sigma[..., None])
+        above_point = deviations / point
+        widest, thinnest = above_point.max(axis=-1), above_point.min(axis=-1)
+        width = deviations.max(axis=-1) / sigma
+        return Watch(
+            watch.limits,
+            _ties(watch.ties, low, high, watch.limits.rival, now),
+            _records(watch.records, low, median, spread, now),
+            _marks(watch.marks, low, spread, widest * width < 1, thinnest < 1),
+            slope.follow(watch.trail, generation, spread > 100 * RESOLUTION * abs(median)),
+            widest < 1,
+            width,
+        )
+
+    def reasons(self, state: Stopping, generation: Generation) -> Mapping[Reason, Any]:
+        now, watch = generation.number + 1, state.watch
+        if now % self.check_every:
             return {}
-        model = generation.next_model
-        largest = model.deviations.max(axis=-1)
-        resolution = 4e-16 * np.abs(model.center).max(axis=-1)
-        return {
-            NARROW: largest < np.maximum(self.x_tolerance * state, resolution),
-            DIVERGED: largest > 1e20 * state,
+        limits, ties, marks = watch.limits, watch.ties, watch.marks
+        on_plateau = ~ties.varied | (watch.width > 1e-3)
+        longer = on_plateau * (PLATEAU_EVALUATIONS // generation.sizes.offspring)
+        tied = now - ties.since >= self.patience + longer
+        idle = now - watch.records.since >= max(self.stagnation, now // 3)
+        # With a variable that has no effect, the distribution never becomes a point.
+        faded = marks.lately < 1e-12 * marks.thin
+        diverged = (watch.width > self.divergence) | (ties.level == -np.inf)
+        over = now >= limits.generations
+        if not (ended := tied | idle | faded | diverged | over | watch.narrow).any():
+            return {}
+
+        level, spread = ties.level, marks.lately
+        settled = tied | faded | watch.narrow
+        noisy = (spread > 0.01 * marks.midway) & (abs(marks.midway_value - level) < 30 * spread)
+        rounding = spread <= np.maximum(1e-11 * abs(level), 1e-20 * marks.first)
+        in_order = {
+            why.NO_VALID_VALUE: ~(level < np.inf),
+            why.CONSTANT: ~ties.varied & (level > -np.inf),
+            why.DIVERGED: diverged,
+            why.COLLAPSED: (settled | idle) & slope.is_on_slope(watch.trail),
+            why.STAGNATION: ((watch.narrow & noisy) | idle) & ~rounding & ~tied,
+            why.LOCAL_MINIMUM: tied & (level - limits.rival > 1e3 * RESOLUTION * abs(level)),
+            why.X_TOLERANCE: watch.narrow,
+            why.F_TOLERANCE: settled | idle,
+            why.MAX_GENERATIONS: over,
         }
+        first = {}
+        for reason, holds in in_order.items():
+            first[reason], ended = ended & holds, ended & ~holds
+        return first
+
+
+def _ties(ties: Ties, low: Array, high: Array, rival: Array, now: int) -> Ties:
+    """Far above an earlier start's value, small differences are not worth resolving."""
+    level = ties.level[()]
+    tolerance = np.fmax(RESOLUTION * abs(low), 1e-7 * (low - rival))
+    valid, was_valid = low < np.inf, level < np.inf
+    level_now = high - low <= tolerance
+    same = (valid & level_now & (abs(low - level) <= tolerance)) | ~(valid | was_valid)
+    varied = ties.varied | (valid & ~level_now) | (was_valid & ~same)
+    return Ties(np.where(same, level, low), np.where(same, ties.since, now), varied)
+
+
+def _records(records: Records, low: Array, median: Array, spread: Array, now: int) -> Records:
+    """A spread that halves counts too: a penalty that grows can hide the progress in values."""
+    new = np.array([low, median, np.log2(spread) // 1]).T
+    beaten = (new < records.least).any(axis=-1)
+    return Records(np.fmin(new, records.least), np.where(beaten, now, records.since))
+
+
+def _marks(marks: Marks, low: Array, spread: Array, midway: Array, thin: Array) -> Marks:
+    """`lately` falls at once and rises slowly, so that a few penalised points leave it alone."""
+    lately = np.where(marks.lately > 0, np.fmin(spread, 4 * marks.lately), spread)
+    first = np.where(marks.first > 0, marks.first, lately)
+    if not (midway | thin).any():
+        return Marks(first, lately, *marks[2:])
+    arrived = midway & np.isnan(marks.midway)
+    return Marks(
+        first,
+        lately,
+        np.where(arrived, lately, marks.midway),
+        np.where(arrived, low, marks.midway_value),
+        np.where(thin & np.isnan(marks.thin), lately, marks.thin),
+    )

@@ -1,0 +1,32 @@
+"""The named reasons for which the built-in rules end a run."""
+
+from slsforge.core.slots import Reason
+
+X_TOLERANCE = Reason("x-tolerance", "The distribution has shrunk to a point.", converged=True)
+F_TOLERANCE = Reason("f-tolerance", "The values have stopped changing.", converged=True)
+LOCAL_MINIMUM = Reason(
+    "local-minimum", "The last start settled above the best value of an earlier one.", True
+)
+COLLAPSED = Reason(
+    "collapsed",
+    "The distribution collapsed on a slope, before it reached a minimum. "
+    "Use a recipe that adapts its step size, or a larger sigma0.",
+)
+STAGNATION = Reason(
+    "stagnation",
+    "The values still vary but no longer improve. If the objective is noisy, "
+    'use `evaluation = "noise-handling"`.',
+)
+CONSTANT = Reason(
+    "constant",
+    "The objective was constant on the points tried: it may be flat there. Try a larger sigma0.",
+)
+NO_VALID_VALUE = Reason(
+    "no-valid-value", "No value was valid for many generations: all were NaN or +inf."
+)
+DIVERGED = Reason("diverged", "The search diverged: the objective may have no lower bound.")
+MAX_GENERATIONS = Reason(
+    "max-generations",
+    "The run was still creeping, or had diverged slowly, when it reached "
+    "`restart.max_generations`.",
+)
