@@ -1,10 +1,12 @@
 """Centers that are made of this generation's points."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
+import numpy as np
+
 from slsforge.core.generation import Generation
-from slsforge.core.model import Array
+from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
 from slsforge.core.settings import choice, number
 from slsforge.core.slots import Center
@@ -39,6 +41,21 @@ class WeightedMean(Center):
     batched = True
     weights: str = choice("positive", ("positive", "signed"), "Which weights of `usage`.")
     rate: float = number(1.0, "The share of the way that the center goes.", above=0)
+
+    def init(self, setup: Setup) -> Array | None:
+        signed = self.weights == "signed"
+        return np.zeros((*setup.batch, setup.sizes.offspring)) if signed else None
+
+    def update(self, state: Array | None, generation: Generation) -> Array | None:
+        if state is None:
+            return None
+        signed = generation.weights.signed
+        length = np.sqrt(np.vecdot(signed, signed))[..., None]
+        return signed / np.maximum(length, 1e-150) + np.zeros((*state.shape[:-1], 1))
+
+    def publish(self, state: Array) -> Mapping[str, Array]:
+        """The weights of the move, at unit length, so that a shape's path can follow the center."""
+        return {"center_weights": state}
 
     def next_center(self, state: Any, generation: Generation) -> Array:
         if self.weights == "positive" and self.rate == 1:

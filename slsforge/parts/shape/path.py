@@ -10,7 +10,7 @@ from slsforge.core.errors import IncompatibleParts
 from slsforge.core.generation import Sampling
 from slsforge.core.lesson import Lesson, Path, Vectors
 from slsforge.core.model import Array, Setup
-from slsforge.core.operators import Operator
+from slsforge.core.operators import Operator, per_run
 from slsforge.core.part import part
 from slsforge.core.population import Offspring
 from slsforge.core.settings import nested, number
@@ -27,7 +27,8 @@ class WithPath(Shape):
     """Also teaches a shape the direction in which the center keeps moving (the rank-one update).
 
     p ← (1 − c) p + h √(c (2 − c) μ_eff) Σ w_i y_i, and the estimate gains rate · p pᵀ. h is 0 while
-    the step rule reports that the step is growing fast, and else 1.
+    the step rule reports that the step is growing fast, and else 1. Where the center moves by
+    signed weights, so does the path.
     Hansen and Ostermeier 2001; constants of Hansen 2016, Eqs. 56 and 57.
     """
 
@@ -59,9 +60,10 @@ class WithPath(Shape):
 
     def learn(self, state: Traced, lesson: Lesson) -> Traced:
         generation, gain = lesson.generation, self.cumulation * (2 - self.cumulation)
-        waiting = generation.published.get("step_is_growing", np.False_)
-        move = generation.mean(lesson.steps.plain, lesson.weights.unit)
-        path = (1 - self.cumulation) * state.path + (math.sqrt(gain) * ~waiting)[..., None] * move
+        waiting = generation.published.get("step_is_growing", np.False_).astype(float)
+        weights = generation.published.get("center_weights", lesson.weights.unit)
+        move = generation.mean(lesson.steps.plain, weights)
+        path = (1 - self.cumulation) * state.path + per_run(math.sqrt(gain) * (1 - waiting)) * move
         vector = Vectors(self.shape.operator(state.inner), plain=path[..., None, :])
         paths = (*lesson.paths, Path(vector, self.rate, 1 - gain * waiting))
         return Traced(self.shape.learn(state.inner, lesson.replace(paths=paths)), path)
