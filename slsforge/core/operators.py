@@ -92,6 +92,11 @@ class Dense(Operator):
     def variances(self) -> Array:
         return np.vecdot(self.matrix, self.matrix)
 
+    @lazy
+    def trace(self) -> Array:
+        entries = self.matrix.reshape(*self.matrix.shape[:-2], -1)
+        return np.vecdot(entries, entries)
+
     def dense(self) -> Array:
         return self.matrix
 
@@ -120,6 +125,14 @@ class Product(Operator):
     @lazy
     def log_determinant(self) -> Array:
         return self.outer.log_determinant + self.inner.log_determinant
+
+
+def per_run(numbers: Any, axes: int = 1) -> Any:
+    """One number per run, ready to broadcast over `axes` more axes.
+
+    A single run's number stays a scalar, which NumPy multiplies twice as fast as an array.
+    """
+    return numbers[(..., *(None,) * axes)] if isinstance(numbers, np.ndarray) else numbers
 
 
 def each_matrix(

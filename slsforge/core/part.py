@@ -113,7 +113,7 @@ class Part:
     def worked_out(self, variables: Mapping[str, float], sizes: Sizes | None = None) -> Self:
         """The same part with numbers for its formulas; each may use the settings above it."""
         known = {**variables, **(self.derived(sizes) if sizes else {})}
-        changes = {}
+        changes: dict[str, Any] = {}
         for key, setting in self.settings.items():
             value = getattr(self, key)
             try:
@@ -201,9 +201,13 @@ class Part:
         return f"{self.name}({', '.join(f'{k} = {getattr(self, k)}' for k in list(data)[1:])})"
 
 
-@cache
+_defaults: dict[type[Part], Part] = {}
+
+
 def _default(kind: type[Part]) -> Part:
-    return kind()
+    if kind not in _defaults:
+        _defaults[kind] = kind()
+    return _defaults[kind]
 
 
 P = TypeVar("P", bound=Part)

@@ -11,6 +11,7 @@ import attrs
 import numpy as np
 
 from slsforge.core.model import Array, Model
+from slsforge.core.operators import per_run
 from slsforge.core.tree import Node
 
 
@@ -41,7 +42,7 @@ class Offspring(NamedTuple):
 
     def placed(self, model: Model) -> "Population":
         """x = center + step · A z."""
-        traits = dict(self.traits)
+        traits = dict(self.traits) if self.traits else {}
         steps = model.shape.apply(self.draws) if self.steps is None else self.steps
         if self.step_sizes is not None:
             traits["step"] = self.step_sizes
@@ -179,7 +180,7 @@ class Population(Node):
             change(self.draws),
             change(self.steps),
             None if self.values is None else change(self.values),
-            {name: change(trait) for name, trait in self.traits.items()},
+            {name: change(trait) for name, trait in self.traits.items()} if self.traits else {},
             self.plain,
         )
 
@@ -193,7 +194,7 @@ class Request(Node):
 
 
 def _step_sizes(traits: Mapping[str, Array], model: Model) -> Array:
-    return traits["step"][..., None] if "step" in traits else model.step[..., None, None]
+    return traits["step"][..., None] if "step" in traits else per_run(model.step, 2)
 
 
 def _zeros(trait: Array, population: Population) -> Array:

@@ -33,16 +33,14 @@ def _in_slot(slot: str, given: Any, inherited: Part | None = None) -> Any:
         raise error.under(slot) from None
 
 
-def _converter(given: Any, field: Any) -> Any:
-    return _in_slot(field.name, given)
-
-
-def _optional(given: Any, field: Any) -> Any:
+def _answer(given: Any, field: Any) -> Any:
+    if field.default is attrs.NOTHING:
+        return _in_slot(field.name, given)
     return _in_slot(field.name, {} if given is None else given, default_part(field.name))
 
 
-_PART = attrs.Converter(_converter, takes_field=True)  # type: ignore[call-overload]
-_OPTIONAL = attrs.Converter(_optional, takes_field=True)  # type: ignore[call-overload]
+def _slot(**default: None) -> Any:
+    return attrs.field(converter=attrs.Converter(_answer, takes_field=True), **default)  # type: ignore[call-overload]
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -53,17 +51,17 @@ class Recipe:
     together raise `IncompatibleParts`. Two recipes are equal if their parts are.
     """
 
-    base: Base = attrs.field(converter=_PART)
-    switch: Switch = attrs.field(converter=_PART)
-    memory: Memory = attrs.field(converter=_PART)
-    usage: Usage = attrs.field(converter=_PART)
-    center: Center = attrs.field(converter=_PART)
-    step: Step = attrs.field(converter=_PART)
-    shape: Shape = attrs.field(converter=_PART)
-    reference: Reference = attrs.field(converter=_PART)
-    selection: Selection = attrs.field(default=None, converter=_OPTIONAL)
-    evaluation: Evaluation = attrs.field(default=None, converter=_OPTIONAL)
-    restart: Restart = attrs.field(default=None, converter=_OPTIONAL)
+    base: Base = _slot()
+    switch: Switch = _slot()
+    memory: Memory = _slot()
+    usage: Usage = _slot()
+    center: Center = _slot()
+    step: Step = _slot()
+    shape: Shape = _slot()
+    reference: Reference = _slot()
+    selection: Selection = _slot(default=None)
+    evaluation: Evaluation = _slot(default=None)
+    restart: Restart = _slot(default=None)
 
     name: str = attrs.field(default="custom", eq=False)
     summary: str = attrs.field(default="", eq=False)

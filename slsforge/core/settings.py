@@ -55,7 +55,8 @@ class Setting(NamedTuple):
         return self._number(math.floor(result + 1e-9) if self.kind == "count" else result)
 
     def _number(self, value: Any) -> float:
-        if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 1e308:
+        real = isinstance(value, Real) and not isinstance(value, bool)
+        if not (real and abs(value) < 1e308):
             raise RecipeError(f"must be a finite number or a formula, not {shown(value)}.")
         given = float(value)
         if self.kind == "count" and not given.is_integer():

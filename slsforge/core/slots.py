@@ -296,6 +296,5 @@ class Restart(Part):
 
 
 QUESTIONS: tuple[type[Part], ...] = (Base, Switch, Memory, Usage, Center, Step, Shape, Reference)
-SLOTS: dict[str, type[Part]] = {
-    kind.slot: kind for kind in (*QUESTIONS, Selection, Evaluation, Restart)
-}
+_OTHERS: tuple[type[Part], ...] = (Selection, Evaluation, Restart)
+SLOTS = {kind.slot: kind for kind in QUESTIONS + _OTHERS}

@@ -109,6 +109,6 @@ def run_seeds(seed: Any, runs: int) -> list[np.random.SeedSequence]:
         seed = np.random.SeedSequence(None if seed is None else int(seed))
     else:
         raise ValueError(
-            f"seed must be None, a whole number from 0, a SeedSequence or a Generator, not {seed!r}."
+            f"seed must be None, a whole number from 0, a SeedSequence or a Generator: {seed!r}."
         )
     return [child(seed, run) for run in range(runs)]

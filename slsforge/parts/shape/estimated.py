@@ -7,7 +7,7 @@ import attrs
 import numpy as np
 
 from slsforge.core.generation import Weights
-from slsforge.core.lesson import Lesson, Vectors
+from slsforge.core.lesson import Lesson, Path, Vectors
 from slsforge.core.model import Array
 from slsforge.core.settings import choice
 from slsforge.core.slots import Shape
@@ -19,22 +19,22 @@ NEGATIVE_SHARE = 0.5
 class Change(NamedTuple):
     """The update C ← (1 − mass) C + Σ weights_i v_i v_iᵀ, with the rates in the weights.
 
-    The v are the first `count` rows of `vectors`, then each of the `paths`.
+    The v are the first `taught` rows of `vectors`, then each of the `paths`.
     """
 
     vectors: Vectors
-    count: int
-    paths: tuple[Vectors, ...]
+    taught: int
+    paths: tuple[Path, ...]
     weights: Array
     mass: Array
 
     def rows(self, whitened: bool) -> Array:
         """The vectors v, (..., m, n): as they are, or with the old shape undone."""
         form = "whitened" if whitened else "plain"
-        rows = getattr(self.vectors, form)[..., : self.count, :]
-        if not self.paths:
-            return rows
-        return np.concatenate((rows, *(getattr(path, form) for path in self.paths)), axis=-2)
+        rows = [getattr(self.vectors, form)[..., : self.taught, :]]
+        for path in self.paths:
+            rows.append(getattr(path.vector, form))
+        return np.concatenate(rows, axis=-2) if self.paths else rows[0]
 
 
 @attrs.frozen(kw_only=True, slots=False, eq=False, repr=False)
@@ -69,8 +69,7 @@ class Estimated(Shape):
             mass = mass + path.rate * path.variance
         if rated.bounded is not None and memory.keeps:
             weights = weights - rated.bounded / _squared_lengths(lesson.vectors, weights)
-        paths = tuple(path.vector for path in lesson.paths)
-        state = self.take(state, Change(lesson.vectors, count, paths, weights, mass), lesson)
+        state = self.take(state, Change(lesson.vectors, count, lesson.paths, weights, mass), lesson)
         if rated.bounded is None or memory.keeps:
             return state
         # Nothing is left of the old shape to take the negative weights, so the new one does.
@@ -123,7 +122,7 @@ def _squared_lengths(vectors: Vectors, weights: Array) -> Array:
     """Of the whitened vectors, never 0, and cut or padded to the length of `weights`."""
     whitened, size = vectors.whitened, weights.shape[-1]
     count = min(size, whitened.shape[-2])
-    lengths = np.empty((*whitened.shape[:-2], size))
-    lengths.fill(1e-100)
-    lengths[..., :count] += np.vecdot(whitened[..., :count, :], whitened[..., :count, :])
-    return lengths
+    whitened = whitened[..., :count, :]
+    lengths = np.zeros((*whitened.shape[:-2], size))
+    np.vecdot(whitened, whitened, out=lengths[..., :count])
+    return lengths + 1e-100

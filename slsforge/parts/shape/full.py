@@ -6,7 +6,7 @@ import numpy as np
 
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Counts, Setup, Sizes
-from slsforge.core.operators import Dense, Operator, each_matrix, spectral
+from slsforge.core.operators import Dense, Operator, each_matrix, per_run, spectral
 from slsforge.core.part import Features, part
 from slsforge.core.settings import choice, count
 from slsforge.parts.shape.estimated import Change, Estimated
@@ -58,7 +58,7 @@ class Full(Estimated):
         rows = change.rows(whitened=not linear)
         learned = rows.mT @ (change.weights[..., None] * rows)
         if linear:
-            learned += (1 - change.mass)[..., None, None] * state.learned
+            learned += per_run(1 - change.mass, 2) * state.learned
         else:
             learned += state.learned
             _diagonal(learned)[...] -= change.mass[..., None]
@@ -97,8 +97,8 @@ def _diagonal(matrices: Array) -> Any:
 
 
 def _floored_roots(values: Array) -> Array:
-    largest = np.maximum.reduce(values, axis=-1, keepdims=True)
-    return np.sqrt(np.maximum(values, SMALLEST_EIGENVALUE * largest))
+    """Of eigenvalues in rising order."""
+    return np.sqrt(np.maximum(values, SMALLEST_EIGENVALUE * values[..., -1:]))
 
 
 def _symmetric_root(covariance: Array) -> Array:
