@@ -2,3 +2,7 @@
 
 from slsforge.parts.base.laws import Cauchy as Cauchy
 from slsforge.parts.base.laws import Gaussian as Gaussian
+from slsforge.parts.base.laws import Laplace as Laplace
+from slsforge.parts.base.laws import Uniform as Uniform
+from slsforge.parts.base.radial import Isotropic as Isotropic
+from slsforge.parts.base.radial import StudentT as StudentT

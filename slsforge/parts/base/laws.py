@@ -59,3 +59,57 @@ class Cauchy(Base):
 
     def log_density(self, draws: Array) -> Array:
         return -np.log1p(draws * draws) - math.log(math.pi)
+
+
+@part("laplace")
+class Laplace(Base):
+    """A Laplace number for each coordinate: a sharper peak and longer tails than the normal.
+
+    Density exp(−√2 |z|) / √2 in each coordinate, which has variance 1. Pošík 2010, Question 1.
+    """
+
+    batched = True
+
+    def draw(self, state: Any, random: Stream, count: int, n: int) -> Array:
+        return self.from_gaussian(random.normal(count, n))
+
+    def to_gaussian(self, draws: Array) -> Array:
+        from scipy.special import ndtri_exp
+
+        return np.copysign(ndtri_exp(-math.sqrt(2) * np.abs(draws) - math.log(2)), draws)
+
+    def from_gaussian(self, draws: Array) -> Array:
+        from scipy.special import log_ndtr
+
+        return np.copysign((log_ndtr(-np.abs(draws)) + math.log(2)) / math.sqrt(2), draws)
+
+    def log_density(self, draws: Array) -> Array:
+        return -math.sqrt(2) * np.abs(draws) - math.log(2) / 2
+
+
+@part("uniform")
+class Uniform(Base):
+    """A uniform number for each coordinate: a box, with no tails at all.
+
+    Each coordinate lies between −√3 and √3, which gives variance 1. Pošík 2010, Question 1.
+    """
+
+    batched = True
+
+    def draw(self, state: Any, random: Stream, count: int, n: int) -> Array:
+        return self.from_gaussian(random.normal(count, n))
+
+    def to_gaussian(self, draws: Array) -> Array:
+        from scipy.special import ndtri
+
+        # A survivor or a told point can lie outside the box: it counts as one on the very edge.
+        tail = np.maximum((1 - np.abs(draws) / math.sqrt(3)) / 2, 1e-6)
+        return np.copysign(ndtri(tail), draws)
+
+    def from_gaussian(self, draws: Array) -> Array:
+        from scipy.special import erf
+
+        return math.sqrt(3) * erf(draws / math.sqrt(2))
+
+    def log_density(self, draws: Array) -> Array:
+        return np.where(np.abs(draws) <= math.sqrt(3), -math.log(12) / 2, -np.inf)

@@ -1,12 +1,14 @@
-"""Centers that are made of this generation's points."""
+"""Centers that are means of points, or single points."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import numpy as np
 
 from slsforge.core.generation import Generation
-from slsforge.core.model import Array, Setup
+from slsforge.core.model import Array, Setup, Setup
 from slsforge.core.part import part
 from slsforge.core.settings import choice, number
 from slsforge.core.slots import Center
@@ -21,10 +23,19 @@ class Mean(Center):
 
     batched = True
     rate: float = number(1.0, "The share of the way that the center goes.", above=0)
+    best_below: float | None = number(
+        None,
+        "While the step rule's variance factor is below this, the best point stands for the mean, "
+        "as in AMaLGaM.",
+        above=0,
+    )
 
     def next_center(self, state: Any, generation: Generation) -> Array:
-        center = generation.model.center
-        return center + self.rate * (generation.selected.mean(axis=-2) - center)
+        center, goal = generation.model.center, generation.selected.mean(axis=-2)
+        if self.best_below is not None and "variance_factor" in generation.published:
+            narrow = generation.published["variance_factor"] < self.best_below
+            goal = np.where(narrow[..., None], generation.points[..., 0, :], goal)
+        return center + self.rate * (goal - center)
 
     def reads(self) -> Collection[str]:
         return ()
@@ -81,6 +92,38 @@ class Best(Center):
 
     def next_center(self, state: Any, generation: Generation) -> Array:
         return generation.points[..., 0, :]
+
+    def reads(self) -> Collection[str]:
+        return ()
+
+
+class Incumbent(NamedTuple):
+    point: Array
+    value: Array
+
+
+@part("best-so-far")
+class BestSoFar(Center):
+    """The best point since the start, whether or not it survives selection.
+
+    m ← x_1 if f(x_1) ≤ f(m): a tie moves it, so that it crosses plateaus. Pošík 2010, Question 5.
+    """
+
+    batched = True
+
+    def init(self, setup: Setup) -> Incumbent:
+        return Incumbent(setup.center, np.full(setup.batch, np.inf)[()])
+
+    def update(self, state: Incumbent, generation: Generation) -> Incumbent:
+        # The value belongs to the point that was told, not to its clipped stand-in.
+        point, value = generation.population.actual_points[..., 0, :], generation.values[..., 0]
+        moves = value <= state.value
+        return Incumbent(
+            np.where(moves[..., None], point, state.point), np.fmin(value, state.value)
+        )
+
+    def next_center(self, state: Incumbent, generation: Generation) -> Array:
+        return state.point
 
     def reads(self) -> Collection[str]:
         return ()

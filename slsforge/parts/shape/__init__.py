@@ -3,5 +3,11 @@
 from slsforge.parts.shape.axes import Diagonal as Diagonal
 from slsforge.parts.shape.axes import Fixed as Fixed
 from slsforge.parts.shape.axes import Isotropic as Isotropic
+from slsforge.parts.shape.classifier import Classifier as Classifier
 from slsforge.parts.shape.full import Full as Full
 from slsforge.parts.shape.path import WithPath as WithPath
+from slsforge.parts.shape.triggered import AxisScaling as AxisScaling
+from slsforge.parts.shape.derandomized import Derandomized as Derandomized
+from slsforge.parts.shape.derandomized import GeneratingSet as GeneratingSet
+from slsforge.parts.shape.derandomized import MainVector as MainVector
+from slsforge.parts.shape.self_adaptive import SelfAdaptive as SelfAdaptive

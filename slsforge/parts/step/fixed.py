@@ -36,3 +36,17 @@ class Constant(Step):
 
     def publish(self, state: Array) -> Mapping[str, Array]:
         return {"variance_factor": state}
+
+
+@part("scheduled")
+class Scheduled(Step):
+    """Shrinks the step by the same factor in every generation, whatever the values.
+
+    σ ← factor · σ. Rudlof and Köppen 1996; Pošík 2010, Section 2.
+    """
+
+    batched = True
+    factor: float = number("1 - 0.1 / n", "The factor per generation.", above=0, at_most=1)
+
+    def next_step(self, state: Any, generation: Generation) -> Array:
+        return self.factor * generation.model.step

@@ -1,0 +1,37 @@
+"""Signs of progress that parts of several slots watch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from slsforge.core.generation import Generation
+from slsforge.core.model import Array, Setup
+
+
+class Record(NamedTuple):
+    """The best `value` so far, and whether the last generation `improved` on it."""
+
+    value: Array
+    improved: Array
+
+
+def no_record(setup: Setup) -> Record:
+    return Record(np.full(setup.batch, np.inf)[()], np.zeros(setup.batch, dtype=bool)[()])
+
+
+def challenged(record: Record, generation: Generation) -> Record:
+    """The record after a generation. Neither a tie nor NaN improves on it."""
+    best = generation.values[..., 0]
+    return Record(np.fmin(record.value, best), best < record.value)
+
+
+def density_correlation(distances: Array) -> Array:
+    """Spearman's correlation between density and value, for ranked points along the last axis.
+
+    Density is taken to fall with the distance from the center. The result is −1 where the
+    nearest points are the best, as around an optimum, and 1 where the farthest are.
+    """
+    size = distances.shape[-1]
+    ranks = np.arange(size) - (size - 1) / 2
+    nearest_first = distances.argsort(axis=-1, kind="stable")
+    return -(ranks[nearest_first] @ ranks) / max(ranks @ ranks, 0.5)
