@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from slsforge.cli import catalog, design, study
+from slsforge.cli import catalog, design, reproduce, study
 from slsforge.core.errors import PartError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command("reproduce")(reproduce.reproduce)
 app.command("list")(catalog.list_catalog)
 app.command("show")(catalog.show)
 app.command("diff")(catalog.diff)
