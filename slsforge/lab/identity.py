@@ -1,4 +1,4 @@
-"""A digest of users' objectives and parts that changes when their code or data does."""
+"""Digests that change when the code or data behind a study does."""
 
 from __future__ import annotations
 
@@ -27,6 +27,15 @@ def digest(thing: object) -> str:
         total.update(piece if isinstance(piece, bytes) else repr(piece).encode())
         total.update(b"\0")
     return total.hexdigest()[:32]
+
+
+@functools.cache
+def engine_digest() -> str:
+    """A digest of the code in slsforge that decides a run. Clones of one version may differ."""
+    package = Path(__file__).parents[1]
+    patterns = ["core/*.py", "parts/**/*.py"]
+    patterns += [f"lab/{name}.py" for name in ("batch", "bbob", "objectives", "problems", "record")]
+    return digest({file.read_text("utf-8") for one in patterns for file in package.glob(one)})
 
 
 def is_users(module_name: str | None) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib.metadata
 import math
 from collections.abc import Iterator, Sequence
 from numbers import Real
@@ -22,7 +21,7 @@ from slsforge.files.recipes import recipe as as_recipe
 from slsforge.files.recipes import recipe_names
 from slsforge.lab import bbob, problems
 from slsforge.lab.batch import Batch, Run
-from slsforge.lab.identity import digest
+from slsforge.lab.identity import digest, engine_digest
 from slsforge.lab.problems import Problem
 from slsforge.lab.results import Entrant, Listing, Mixtures, Outline
 from slsforge.lab.space import Grid, Sample, mixtures
@@ -270,7 +269,7 @@ class Layout:
             "budget": outline.budgets,
             "seed": outline.seed,
             "batch sizes": np.array([len(piece.cells) for piece in self.slices]),
-            "the version of slsforge": importlib.metadata.version("slsforge"),
+            "the version of slsforge": engine_digest(),
         }
         return {key: digest(thing) for key, thing in things.items()}
 
@@ -301,6 +300,8 @@ def _problems(entries: Sequence[Any], dimensions: list[int]) -> list[Problem | b
 
 
 def _expanded(entry: Any) -> Sequence[Problem | bbob.Bbob]:
+    if isinstance(entry, bbob.Bbob):
+        return [entry]
     if isinstance(entry, str) and ":" not in entry:
         suites, name = bbob.selections(), spelled(entry)
         if name in suites:

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 
 from slsforge.lab.batch import Batch
 from slsforge.lab.bbob import require
-from slsforge.lab.identity import is_users
+from slsforge.lab.identity import engine_digest, is_users
 
 
 class Workers(contextlib.ExitStack):
@@ -40,13 +40,13 @@ class Workers(contextlib.ExitStack):
         parcels = ((key, _pack(batch)) for key, batch in batches)
         if self._count == 1 and not self._scheduler:
             for key, parcel in parcels:
-                yield key, _execute(parcel, [])
+                yield key, _execute(parcel, [], engine_digest())
             return
         running: dict[concurrent.futures.Future[Any], Any] = {}
         folders = [os.path.abspath(folder) for folder in sys.path]
         while True:
             for key, parcel in itertools.islice(parcels, max(0, self._window() - len(running))):
-                running[self._started().submit(_execute, parcel, folders)] = key
+                running[self._started().submit(_execute, parcel, folders, engine_digest())] = key
             if not running:
                 return
             done, _ = concurrent.futures.wait(running, return_when="FIRST_COMPLETED")
@@ -109,7 +109,9 @@ def _pack(batch: Batch) -> bytes:
             ) from None
 
 
-def _execute(parcel: bytes, folders: list[str]) -> dict[str, Any]:
+def _execute(parcel: bytes, folders: list[str], engine: str) -> dict[str, Any]:
+    if engine != engine_digest():
+        raise ValueError("A worker has another version of slsforge. Install the same everywhere.")
     sys.path += [folder for folder in folders if folder not in sys.path]
     batch = pickle.loads(parcel)
     # More threads would fight over the cores, and could change the rounding.

@@ -1,0 +1,112 @@
+import random
+
+import numpy as np
+import pytest
+
+import slsforge as sf
+from slsforge.parts import base, center, shape, step
+
+
+def center_that(name, next_center=lambda self, state, generation: generation.points[0], **members):
+    return sf.part(name)(type(name, (sf.Center,), {"next_center": next_center, **members}))
+
+
+def faults(report):
+    return {name for name, finding in report.checks.items() if finding.passed is False}
+
+
+def lost(report):
+    assert report.ok
+    return {name for name, finding in report.invariances.items() if not finding.passed}
+
+
+def in_place(self, state, generation):
+    generation.points[0] += 1
+    return generation.points[0]
+
+
+def counting(self, state, generation):
+    state["count"] += 1
+    return state
+
+
+CALLS = []
+
+
+def remembering(self, state, generation):
+    CALLS.append(1)
+    return generation.points[0] + 0.01 * len(CALLS)
+
+
+FAULTY = [
+    ("input", {"next_center": in_place}),
+    ("input", {"init": lambda self, setup: {"count": 0}, "update": counting}),
+    ("results", {"next_center": lambda self, state, generation: generation.points}),
+    ("results", {"next_center": lambda self, state, generation: generation.points[0] * np.nan}),
+    ("results", {"init": lambda self, setup: object()}),
+    ("randomness", {"next_center": lambda self, s, g: g.points[np.random.randint(3)]}),  # noqa: NPY002
+    ("randomness", {"next_center": lambda self, s, g: g.points[random.randrange(3)]}),
+    ("randomness", {"next_center": remembering}),
+    ("batch", {"batched": True}),
+]
+
+
+@pytest.mark.parametrize("case", range(len(FAULTY)))
+def test_a_planted_fault_is_found(case):
+    fault, members = FAULTY[case]
+    report = sf.check_part(center_that(f"faulty-{case}", **members))
+    assert faults(report) == {fault}
+    assert not report
+    assert f"FAULT {fault}" in str(report)
+
+
+def test_a_state_that_does_not_survive_a_save():
+    class Clever(tuple):
+        def first(self):
+            return self[0]
+
+    clever = center_that(
+        "clever",
+        lambda self, state, generation: generation.points[state.first()],
+        init=lambda self, setup: Clever([0]),
+    )
+    assert faults(sf.check_part(clever)) == {"save"}
+
+
+def test_the_callers_random_state_is_kept():
+    before = random.getstate()
+    sf.check_part(center_that("global", lambda self, s, g: g.points[random.randrange(3)]))
+    assert random.getstate() == before
+
+
+def by_value(self, state, generation):
+    return np.average(generation.points, axis=0, weights=1 / (5 + generation.values))
+
+
+@pytest.mark.parametrize(
+    ("part", "expected"),
+    [
+        (step.Cumulative(), set()),
+        (center.AnticipatedShift, set()),
+        (base.Gaussian, set()),
+        (base.Cauchy, {"rotation"}),
+        (shape.Diagonal, {"rotation"}),
+        (center_that("by-value", by_value), {"monotone f"}),
+        (center_that("to-zero", lambda self, s, g: 0.9 * g.points[0]), {"translation"}),
+        (center_that("drift", lambda self, s, g: g.points[0] + 0.01), {"scale", "rotation"}),
+    ],
+    ids=str,
+)
+def test_invariances(part, expected):
+    assert lost(sf.check_part(part)) == expected
+
+
+def test_a_wrong_result_in_a_run_names_the_part_and_the_slot():
+    wrong = center_that("too-short", lambda self, state, generation: generation.points[0, 1:])
+    with pytest.raises(sf.PartError, match=r'"too-short" in slot center.*\(2,\).*must be \(3,\)'):
+        sf.minimize(np.linalg.norm, np.ones(3), 1.0, recipe=sf.recipe("xnes").replace(center=wrong))
+
+
+def test_a_part_must_define_its_slots_method():
+    with pytest.raises(TypeError, match=r"must define next_step\(\)"):
+        sf.part("empty")(type("Empty", (sf.Step,), {}))

@@ -1,0 +1,101 @@
+import sys
+
+import pytest
+
+import slsforge as sf
+from slsforge.lab import Grid, Sample, Study, study_names
+from slsforge.lab.study import Layout
+from slsforge.lab.study_file import layout_of
+
+HEAD = 'recipes = ["cma-es"]\nproblems = ["sphere"]\n'
+
+
+def test_a_file_names_things_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "mine.toml").write_text('extends = "ml-eda"\ncenter = "best"')
+    (tmp_path / "lab_losses.py").write_text("def loss(x): return x @ x")
+    text = """
+        Recipes = ["mine.toml", {name = "slow", extends = "cma-es", step = {rate = 0.1}}]
+        baseline = "slow"
+        problems = ["BBOB-moderate", {function = "lab_losses:loss", start = [1, 2], minimum = 0}]
+        dimensions = 2
+        instances = [3, 7]
+        budget = "100 * n"
+        [grid]
+        extends = "mine.toml"
+        selection.offspring = [100, 400]
+        reference = ["previous-center", "selected-mean"]
+    """
+    (tmp_path / "s.toml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
+    layout = layout_of(tmp_path / "s.toml")
+    outline = layout.outline
+    assert (outline.name, outline.shape, outline.budgets) == ("s", (6, 1, 5, 2), [200])
+    assert outline.recipes[outline.baseline].name == "slow"
+    assert outline.recipes[3].name == "reference = previous-center, selection.offspring = 400"
+    assert layout.recipes[3].selection.offspring == 400
+    assert layout.recipes[3].center.name == "best"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (HEAD + "dimension = 5", "Did you mean 'dimensions'"),
+        (HEAD + "dimensions = [2, 2]", "dimensions: must list different"),
+        (HEAD + "runs = 0", "runs: must be a whole number"),
+        (HEAD + "runs = 1e9", "more than the limit"),
+        (HEAD + "instances = [[1], 2]", "instances: "),
+        (HEAD + 'budget = "10 * d"', "budget: .*'d'"),
+        (HEAD + "seed = true", "seed: must be a whole number"),
+        (HEAD + "format = 2", "reads format 1"),
+        (HEAD + 'baseline = "cmaes"', "baseline: .*Did you mean 'cma-es'"),
+        (HEAD + 'paths = ["xnes", "cma-es"]', "paths: each is a pair"),
+        (HEAD + '[grid]\nstep = ["constant"]', "grid: say which recipe"),
+        (HEAD + '[grid]\nextends = "xnes"\nsteps = ["constant"]', "Did you mean 'step'"),
+        (HEAD + '[grid]\nextends = "xnes"\nstep = ["konstant"]', "grid.step: .*'constant'"),
+        (HEAD + '[grid]\nextends = "xnes"\nstep.rate = [-1]', "grid.step.rate: must be"),
+        (
+            HEAD + '[sample]\nextends = "xnes"\ncount = 3\nstep = ["constant"]',
+            "sample.count: only 1",
+        ),
+        (HEAD + "[sample]\ncount = 10_000_000", "sample.count: must be"),
+        ('problems = ["sphere"]', "recipes: there are none"),
+        ('recipes = ["xnes"]', "problems: there are none"),
+        ('recipes = ["xnes"]\nproblems = ["bbob-f25"]', "problems: unknown problem"),
+        ('recipes = ["xnes"]\nproblems = ["bbob"]\ndimensions = 4', "BBOB has the dimensions"),
+        ('recipes = ["xnes"]\nproblems = [{function = "sphere", sigma0 = 0}]', "sigma0 of"),
+        ('recipes = ["xnes"]\nproblems = [{function = "sphere", start = "a"}]', "start: must"),
+        ('recipes = ["xnes"]\nproblems = [{function = "sphere", start = [1]}]', "dimension is 5"),
+        (
+            'recipes = ["xnes"]\nproblems = ["cigar", {function = "cigar", rotate = true}]',
+            "two are",
+        ),
+    ],
+)
+def test_a_mistake_names_the_file_and_the_key(tmp_path, text, message):
+    (tmp_path / "s.toml").write_text(text)
+    with pytest.raises(sf.RecipeError, match=rf"s\.toml: .*{message}"):
+        layout_of(tmp_path / "s.toml")
+
+
+@pytest.mark.parametrize("name", study_names())
+def test_ready_made_studies_are_valid(name):
+    assert layout_of(name).outline.summary
+
+
+def test_a_sample_is_valid_distinct_and_seeded():
+    first, again, other = ([one for one, _ in Sample(40).members(seed)] for seed in (1, 1, 2))
+    assert first == again != other
+    assert len(set(first)) == 40
+
+
+def test_a_grid_leaves_out_what_is_refused():
+    grid = Grid(
+        "eda-discarded", {"selection": [{"offspring": 8, "selected": count} for count in (4, 8)]}
+    )
+    assert [recipe.selection.selected for recipe, _ in grid.members(0)] == [4]
+
+
+def test_recipes_of_one_name_stay_apart():
+    changed = [sf.recipe("xnes").replace(center=center) for center in ("best", "mean", "best")]
+    names = [one.name for one in Layout(Study(recipes=changed, problems="sphere")).outline.recipes]
+    assert names == ["xnes (changed)", "xnes (changed) #2"]
