@@ -130,7 +130,7 @@ class Guard:
     def _propose(self, offspring: Any, state: Any, before: Offspring, *_: Any) -> Offspring:
         _instance(offspring, Offspring, "the offspring, changed by _replace()")
         shape = before.draws.shape
-        for name in ("draws", "steps", "centers", "step_sizes"):
+        for name in ("draws", "steps", "centers", "offsets", "step_sizes"):
             if (array := getattr(offspring, name)) is not None:
                 _numbers(array, shape[:-1] if name == "step_sizes" else shape, name)
         return offspring

@@ -29,6 +29,8 @@ class Offspring(NamedTuple):
     """Points in the making. `step`, `shape` and `center` may each propose a value per point.
 
     What none proposes comes from the model. A trait is an array that leads with (..., k).
+    A move by `centers` counts as part of a point's step; one by `offsets`, such as the way from
+    the center to its own parent, does not.
     """
 
     draws: Array
@@ -36,6 +38,7 @@ class Offspring(NamedTuple):
     steps: Array | None = None
     centers: Array | None = None
     traits: Mapping[str, Array] = MappingProxyType({})
+    offsets: Array | None = None
 
     def with_traits(self, **traits: Array) -> "Offspring":
         return self._replace(traits={**self.traits, **traits})
@@ -49,9 +52,13 @@ class Offspring(NamedTuple):
         points = _step_sizes(traits, model) * steps
         if self.centers is None:
             points += model.center[..., None, :]
-            return Population(points, self.draws, steps, None, traits, True)
-        points += self.centers
-        return Population(points, self.draws, steps, None, traits, False).measured(model)
+            placed = Population(points, self.draws, steps, None, traits, True)
+        else:
+            points += self.centers
+            placed = Population(points, self.draws, steps, None, traits, False).measured(model)
+        if self.offsets is not None:
+            placed.points += self.offsets
+        return placed
 
 
 @attrs.define(eq=False)

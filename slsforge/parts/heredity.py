@@ -62,3 +62,13 @@ def successes(generation: Generation) -> Successes:
     # A parent that does not survive is just the rank-th best of a sample like this one.
     survives = (~new).sum(axis=-1) >= rank
     return Successes(succeeded, ~survives * rank / (generation.previous.size + 1))
+
+
+def near(traits: Array, typical: Array) -> Array:
+    """Positive traits, with `typical` for a point that has none.
+
+    They stay within a fixed factor of it, and so stay finite when the model stops following them.
+    """
+    return np.where(
+        traits > 0, np.minimum(np.maximum(traits, typical / 1e30), typical * 1e30), typical
+    )

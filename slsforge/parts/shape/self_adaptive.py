@@ -1,0 +1,126 @@
+"""Deviations and angles that are inherited, mutated and selected with their points."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from slsforge.core.generation import Generation, Sampling
+from slsforge.core.lesson import Lesson
+from slsforge.core.model import Array, Counts, Setup, Sizes
+from slsforge.core.operators import Dense, Diagonal, Operator
+from slsforge.core.part import Features, part
+from slsforge.core.population import Offspring, Population
+from slsforge.core.settings import number
+from slsforge.core.slots import Shape
+from slsforge.parts.heredity import averaged, near, picked
+
+
+class Typical(NamedTuple):
+    """What stands for all the selected points: their mean deviations, and the best one's angles."""
+
+    deviations: Array
+    angles: Array
+    operator: Operator
+
+
+@part("self-adaptive")
+class SelfAdaptive(Shape):
+    """Gives each offspring deviations of its own; those of the selected points are handed on.
+
+    d_j ← d_j exp(τ N(0, 1)) for each variable, where d is the mean over the parents. With a `turn`,
+    an offspring also copies n (n − 1)/2 angles from one parent, adds turn · N(0, 1) to each, and
+    rotates its step by them: correlated mutations. Schwefel 1981; Hansen, Arnold and Auger 2015,
+    Algorithm 2.
+    """
+
+    batched = True
+    strength: float = number(
+        "1 / sqrt(2 * sqrt(n))", "τ: the spread of ln d among siblings.", above=0, at_most=5
+    )
+    turn: float | None = number(
+        None, "The spread of each angle, in radians; if not set, there is no rotation.", above=0
+    )
+
+    def init(self, setup: Setup) -> Typical:
+        pairs = 0 if self.turn is None else setup.n * (setup.n - 1) // 2
+        return _typical(setup.deviations, np.zeros((*setup.batch, pairs)))
+
+    def operator(self, state: Typical) -> Operator:
+        return state.operator
+
+    def propose(self, state: Typical, offspring: Offspring, sampling: Sampling) -> Offspring:
+        previous, random = sampling.previous, sampling.random
+        deviations, angles = state.deviations[..., None, :], state.angles[..., None, :]
+        if previous is not None and sampling.parents is not None:
+            own, steps = _deviations(state, previous), _step_sizes(previous, sampling)
+            deviations = averaged(sampling.parents, own, steps)
+        deviations = deviations * np.exp(self.strength * random.normal(*offspring.draws.shape[-2:]))
+        steps = deviations * offspring.draws
+        if self.turn is not None and sampling.sizes.n > 1:
+            if previous is not None and "angles" in previous.traits:
+                angles = picked(sampling, previous.traits["angles"], 1)
+            angles = angles + self.turn * random.normal(sampling.count, angles.shape[-1])
+            steps, offspring = rotated(steps, angles), offspring.with_traits(angles=angles)
+        return offspring._replace(steps=steps).with_traits(deviations=deviations)
+
+    def learn(self, state: Typical, lesson: Lesson) -> Typical:
+        generation, positive = lesson.generation, lesson.weights.positive
+        # What is averaged is step size times deviation, and the step rule keeps its own share.
+        weights = (
+            positive * _step_sizes(generation.population, generation)[..., : positive.shape[-1]]
+        )
+        weights /= weights.sum(axis=-1, keepdims=True)
+        deviations = generation.mean(_deviations(state, generation.population), weights)
+        angles = generation.traits.get("angles", state.angles[..., None, :])[..., 0, :]
+        return _typical(deviations, angles)
+
+    def freedom(self, n: int) -> float:
+        return n if self.turn is None else n * (n + 1) / 2
+
+    def suits(self, n: int, features: Features) -> Counts:
+        # With fewer, the deviations drift apart (Hansen, Arnold and Auger 2015, Section 3.3).
+        return Counts(offspring=5 * n)
+
+    def footprint(self, sizes: Sizes) -> tuple[float, str]:
+        numbers = 6 * (sizes.offspring + sizes.selected) * self.freedom(sizes.n)
+        return numbers, 'Draw fewer offspring, leave out `turn`, or use "sep-cma-es".'
+
+    def gives(self) -> Collection[str]:
+        return ("per-offspring",)
+
+    def reads(self) -> Collection[str]:
+        return ("weights", "parents", "teaching")
+
+
+def _deviations(state: Typical, population: Population) -> Array:
+    typical = state.deviations[..., None, :]
+    own = near(population.traits.get("deviations", typical), typical)
+    return np.broadcast_to(own, population.points.shape)
+
+
+def _step_sizes(population: Population, moment: Sampling | Generation) -> Array:
+    step = moment.model.step[..., None]
+    return np.broadcast_to(near(population.traits.get("step", step), step), population.values.shape)
+
+
+def _typical(deviations: Array, angles: Array) -> Typical:
+    if angles.shape[-1] == 0:
+        return Typical(deviations, angles, Diagonal(deviations))
+    axes = deviations[..., None] * np.eye(deviations.shape[-1])
+    return Typical(deviations, angles, Dense(rotated(axes, angles[..., None, :]).mT))
+
+
+def rotated(rows: Array, angles: Array) -> Array:
+    """Each row, turned in the planes (0, 1), (0, 2), ..., (n − 2, n − 1), one after the other."""
+    n = rows.shape[-1]
+    rows, cosines, sines = rows.copy(), np.cos(angles), np.sin(angles)
+    # Planes (j, k) with the same j + k share no axis, and taking them together keeps the result.
+    for total in range(1, 2 * n - 2):
+        j = np.arange(max(0, total - n + 1), (total + 1) // 2)
+        k = total - j
+        plane = j * (2 * n - j - 1) // 2 + k - j - 1
+        cosine, sine = cosines[..., plane], sines[..., plane]
+        first, second = rows[..., j], rows[..., k]
+        rows[..., j], rows[..., k] = cosine * first - sine * second, sine * first + cosine * second
+    return rows
