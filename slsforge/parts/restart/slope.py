@@ -1,8 +1,8 @@
 """Whether a distribution that shrinks does so on a slope, or around a minimum.
 
-Around a minimum, the way that the center came says little about where the good points lie now,
-and the point farthest ahead overshoots. On a slope that point is among the better ones, check
-after check.
+Around a minimum, the way that the center came says little about where the good points lie now.
+On a slope, the point farthest ahead is among the better ones and the point farthest behind among
+the worse, check after check.
 """
 
 from typing import NamedTuple
@@ -10,29 +10,53 @@ from typing import NamedTuple
 import numpy as np
 
 from slsforge.core.generation import Generation
-from slsforge.core.model import Array, Setup
+from slsforge.core.model import Array, Model, Setup
+
+CHANCE, CERTAIN = 0.35, 0.8
+"""The share of checks that see a slope: around a minimum, and at least on a slope."""
 
 
 class Trail(NamedTuple):
-    """The center at the last check, and the recent share of checks that saw a slope."""
+    """The center at the last check, and the recent share of checks that saw a slope.
+
+    `spread` is that of the values before the slope was seen.
+    """
 
     center: Array
     share: Array
+    spread: Array
 
 
 def start(setup: Setup) -> Trail:
-    return Trail(setup.center, np.zeros(setup.batch))
+    return Trail(setup.center, np.zeros(setup.batch), np.zeros(setup.batch))
 
 
-def follow(trail: Trail, generation: Generation, telling: Array) -> Trail:
+def follow(trail: Trail, generation: Generation, spread: Array, telling: Array) -> Trail:
     """Add a generation's evidence, in the runs whose values are `telling`, not rounding errors."""
-    model = generation.model
+    model, size = generation.model, generation.population.size
+    if size < 4:  # Two or three points line up by chance.
+        return trail
     came = model.shape.solve((model.center - trail.center)[..., None, :])[..., 0, :]
     ahead = np.matvec(generation.whitened, came)
-    size = ahead.shape[-1]
     sloping = (2 * ahead.argmax(axis=-1) < size - 1) & (2 * ahead.argmin(axis=-1) >= size)
-    return Trail(model.center, trail.share + 0.1 * telling * (sloping - trail.share))
+    # A large population collapses within few checks, and each of them says more.
+    rate = 0.2 if size >= 50 else 0.1
+    share = trail.share + rate * telling * (sloping - trail.share)
+    return Trail(model.center, share, np.where(share < CHANCE, spread, trail.spread))
 
 
 def is_on_slope(trail: Trail) -> Array:
-    return trail.share > 0.75
+    return trail.share > CERTAIN
+
+
+def has_flattened(trail: Trail, model: Model, spread: Array, level: Array) -> Array:
+    """Whether the distribution has lost its extent down the slope, though not across it."""
+    suspect = is_on_slope(trail) & (spread < 1e-4 * trail.spread)
+    if not suspect.any():
+        return suspect
+    # A direction that is aligned with nothing is stretched as much as the thinnest axis is short.
+    direction = np.sin(np.arange(1, model.center.shape[-1] + 1))
+    whitened = model.shape.solve(np.broadcast_to(direction, model.center.shape)[..., None, :])
+    stretch = np.abs(whitened).max(axis=(-2, -1))
+    thin = stretch * np.sqrt(model.shape.variances.max(axis=-1)) > 1e6
+    return suspect & (thin | (spread < 1e-13 * abs(level)))

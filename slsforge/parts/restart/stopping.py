@@ -149,7 +149,7 @@ class Never(Restart):
             _ties(watch.ties, low, high, watch.limits.rival, now),
             _records(watch.records, low, median, spread, now),
             _marks(watch.marks, low, spread, widest * width < 1, thinnest < 1),
-            slope.follow(watch.trail, generation, spread > 100 * RESOLUTION * abs(median)),
+            slope.follow(watch.trail, generation, spread, spread > 10 * RESOLUTION * abs(median)),
             widest < 1,
             width,
         )
@@ -167,13 +167,19 @@ class Never(Restart):
         faded = marks.lately < 1e-12 * marks.thin
         diverged = (watch.width > self.divergence) | (ties.level == -np.inf)
         over = now >= limits.generations
-        if not (ended := tied | idle | faded | diverged | over | watch.narrow).any():
+        flattened = slope.has_flattened(
+            watch.trail, generation.next_model, marks.lately, ties.level
+        )
+        settled = tied | faded | flattened | watch.narrow
+        if not (ended := settled | idle | diverged | over).any():
             return {}
 
         level, spread = ties.level, marks.lately
-        settled = tied | faded | watch.narrow
         noisy = (spread > 0.01 * marks.midway) & (abs(marks.midway_value - level) < 30 * spread)
-        rounding = spread <= np.maximum(1e-11 * abs(level), 1e-20 * marks.first)
+        rounding = spread <= np.maximum(1e-11 * abs(level), 1e-16 * marks.first)
+        best, _, least_spread = watch.records.least.T
+        # An elitist run that wanders on the lowest plateau has seen ties, and keeps its level.
+        rounding |= (least_spread == -np.inf) & (level == best)
         in_order = {
             why.NO_VALID_VALUE: ~(level < np.inf),
             why.CONSTANT: ~ties.varied & (level > -np.inf),
@@ -204,7 +210,7 @@ def _ties(ties: Ties, low: Array, high: Array, rival: Array, now: int) -> Ties:
 
 def _records(records: Records, low: Array, median: Array, spread: Array, now: int) -> Records:
     """A spread that halves counts too: a penalty that grows can hide the progress in values."""
-    new = np.array([low, median, np.log2(spread) // 1]).T
+    new = np.array([low, median, np.floor(np.log2(spread))]).T
     beaten = (new < records.least).any(axis=-1)
     return Records(np.fmin(new, records.least), np.where(beaten, now, records.since))
 
