@@ -1,15 +1,30 @@
 """Compose evolution strategies and estimation-of-distribution algorithms from eight answers."""
 
+from importlib import import_module as _import_module
+from typing import Any as _Any
+
 from slsforge import parts as parts
+from slsforge.core import operators as operators
 from slsforge.core.errors import IncompatibleParts as IncompatibleParts
 from slsforge.core.errors import PartError as PartError
 from slsforge.core.errors import RecipeError as RecipeError
+from slsforge.core.generation import Weights as Weights
+from slsforge.core.model import Counts as Counts
+from slsforge.core.model import Start as Start
+from slsforge.core.part import Need as Need
 from slsforge.core.part import part as part
+from slsforge.core.population import Request as Request
 from slsforge.core.recipe import Recipe as Recipe
+from slsforge.core.settings import choice as choice
+from slsforge.core.settings import count as count
+from slsforge.core.settings import flag as flag
+from slsforge.core.settings import nested as nested
+from slsforge.core.settings import number as number
 from slsforge.core.slots import Base as Base
 from slsforge.core.slots import Center as Center
 from slsforge.core.slots import Evaluation as Evaluation
 from slsforge.core.slots import Memory as Memory
+from slsforge.core.slots import Reason as Reason
 from slsforge.core.slots import Reference as Reference
 from slsforge.core.slots import Restart as Restart
 from slsforge.core.slots import Selection as Selection
@@ -20,3 +35,14 @@ from slsforge.core.slots import Usage as Usage
 from slsforge.files.recipes import recipe as recipe
 from slsforge.files.recipes import recipe_names as recipe_names
 from slsforge.optimize.optimizer import Optimizer as Optimizer
+
+_ON_DEMAND = {
+    "check_part": "slsforge.lab.check",
+}
+
+
+def __getattr__(name: str) -> _Any:
+    """The names whose modules are slow to import, or need an extra."""
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module 'slsforge' has no attribute {name!r}")
+    return getattr(_import_module(_ON_DEMAND[name]), name)

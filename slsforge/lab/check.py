@@ -1,0 +1,267 @@
+"""Checks that the author of a part can run on it."""
+
+import json
+import random
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from slsforge.core import tree
+from slsforge.core.errors import IncompatibleParts, PartError
+from slsforge.core.loop import Loop
+from slsforge.core.model import Array
+from slsforge.core.part import ANY_SLOT, Part, build
+from slsforge.core.recipe import Recipe
+from slsforge.core.search import Search
+from slsforge.core.stream import Stream, run_seeds
+from slsforge.files.recipes import RecipeLike
+from slsforge.files.recipes import recipe as find_recipe
+from slsforge.lab.problems import rotation
+
+N = 4
+START, SIGMA = np.array([1.0, -2.0, 0.5, 3.0]), 0.5
+HOSTS = ("active-cma-es", "ml-eda")
+SEEDS = run_seeds(1, 3)
+
+Objective = Callable[[Array], Array]
+
+
+class Finding(NamedTuple):
+    """The outcome of one check. `passed` is None where it could not be made."""
+
+    passed: bool | None
+    words: str
+
+
+@attrs.frozen(repr=False)
+class PartReport:
+    """What `check_part` found. It prints in words, and is true if the part has no fault.
+
+    A part need not keep any invariance: those are reported, and are no faults.
+    """
+
+    title: str
+    checks: dict[str, Finding]
+    invariances: dict[str, Finding]
+
+    @property
+    def ok(self) -> bool:
+        return all(finding.passed is not False for finding in self.checks.values())
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        lines = [self.title]
+        for findings, yes, no in (
+            (self.checks, "ok", "FAULT"),
+            (self.invariances, "keeps", "loses"),
+        ):
+            marks = {True: yes, False: no, None: "-"}
+            lines += [f"  {marks[f.passed]:5} {name}: {f.words}" for name, f in findings.items()]
+        return "\n".join(lines)
+
+
+def check_part(part: Any, recipe: RecipeLike | None = None, generations: int = 30) -> PartReport:
+    """Run a part, or a part's class, in 4 dimensions and report its faults and invariances.
+
+    It takes its slot in `recipe`. The default is `active-cma-es` or, where that is refused,
+    `ml-eda`: both keep all four invariances, so one that is lost is the part's doing.
+    """
+    if getattr(part, "slot", ANY_SLOT) == ANY_SLOT:
+        raise TypeError(f"check_part takes a part of one slot, or its class, not {part!r}.")
+    part = build(part.slot, part)
+    host = _host(part, HOSTS if recipe is None else (recipe,))
+    trial = _Trial(host, part.slot, generations)
+    title = f'"{part}" as the {part.slot} of {host.name.removesuffix(" (changed)")}:'
+    global_state = _global_state()
+    try:
+        return PartReport(title, *trial.findings())
+    finally:
+        np.random.set_state(global_state[0])  # noqa: NPY002
+        random.setstate(global_state[1])
+
+
+def _host(part: Part, hosts: tuple[RecipeLike, ...]) -> Recipe:
+    try:
+        return find_recipe(hosts[0]).replace(**{part.slot: part})
+    except IncompatibleParts:
+        if len(hosts) == 1:
+            raise
+        return _host(part, hosts[1:])
+
+
+def _global_state() -> tuple[Any, Any]:
+    return np.random.get_state(), random.getstate()  # noqa: NPY002
+
+
+def _bowl(x: Array) -> Array:
+    """A valley that is neither separable nor symmetric."""
+    y = np.cumsum(x, axis=-1) * np.arange(1, N + 1)
+    return np.sum(y * y * (2 + np.tanh(y)), axis=-1)
+
+
+def _stored(state: Any) -> Any:
+    """The state after a save and a load."""
+    arrays: list[Array] = []
+    data = json.dumps(tree.to_data(state, arrays))
+    return tree.from_data(json.loads(data), [array.copy() for array in arrays])
+
+
+def _equal(first: Any, second: Any) -> bool:
+    ours, theirs = dict(tree.leaves(first)), dict(tree.leaves(second))
+    return ours.keys() == theirs.keys() and all(
+        np.array_equal(leaf, theirs[path]) or np.any(leaf != leaf) for path, leaf in ours.items()
+    )
+
+
+def _close(first: list[Array], second: list[Array]) -> bool:
+    """Whether two runs asked for the same points, up to rounding."""
+    return len(first) == len(second) and all(
+        one.shape == other.shape and np.allclose(one, other, rtol=1e-6, atol=1e-7)
+        for one, other in zip(first, second, strict=True)
+    )
+
+
+class _Turned:
+    """A stream whose vectors are rotated, for the run that mirrors a rotated problem."""
+
+    def __init__(self, stream: Stream, matrix: Array) -> None:
+        self._stream, self._matrix = stream, matrix
+
+    def normal(self, *shape: int) -> Array:
+        drawn = self._stream.normal(*shape)
+        return drawn @ self._matrix if shape[-1:] == (N,) else drawn
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
+class _Trial:
+    def __init__(self, recipe: Recipe, slot: str, generations: int) -> None:
+        self.recipe, self.slot, self.generations = recipe, slot, generations
+        self.changed_state = False
+
+    def findings(self) -> tuple[dict[str, Finding], dict[str, Finding]]:
+        before = _global_state()
+        try:
+            plain = self.run()
+        except PartError as error:
+            name = "input" if "read-only" in str(error) else "results"
+            return {name: Finding(False, f"{error} The other checks wait for that.")}, {}
+        untouched = _equal(before, _global_state())
+        repeats = _close(plain, self.run()) and untouched
+        checks = {
+            "input": Finding(False, "it changes its old state in place; return a new one.")
+            if self.changed_state
+            else Finding(True, "it leaves what it is given unchanged."),
+            "results": Finding(True, "all have the right shape and are finite."),
+            "randomness": Finding(True, "the same seed gives the same run.")
+            if repeats
+            else Finding(
+                False,
+                ("the same seed gives another run" if untouched else "it uses global random state")
+                + ". Draw from `generation.random` only, and keep what you remember in the state.",
+            ),
+        }
+        if not repeats:
+            waits = Finding(None, "not checked, since no two runs are alike.")
+            return {**checks, "save": waits, "batch": waits}, {}
+        checks["save"] = self.compared(
+            lambda: _close(plain, self.run(saving=True)),
+            "a run that is saved and loaded in each generation goes on the same.",
+            "a run goes on differently after a save: keep all that it remembers in the state.",
+        )
+        checks["batch"] = self.compared(
+            lambda: all(_close(self.run(seed=k), run) for k, run in enumerate(self.batch())),
+            "each run of a batch is the same as alone"
+            + (
+                "." if self.recipe.parts[self.slot].batched else " (the engine takes them in turn)."
+            ),
+            "a run differs in a batch. Write it over `...`, or leave `batched = True` out.",
+        )
+        return checks, self.invariances(plain)
+
+    def invariances(self, plain: list[Array]) -> dict[str, Finding]:
+        shift, turn = np.array([3.0, -7.0, 11.0, 5.0]), rotation(N, 1)
+
+        def same(change: Objective, back: Objective, **options: Any) -> Callable[[], bool]:
+            def check() -> bool:
+                run = self.run(lambda x: _bowl(back(x)), change(START), **options)
+                return _close(plain, [back(points) for points in run])
+
+            return check
+
+        turned = same(lambda x: x @ turn, lambda x: x @ turn.T, turn=turn)
+        checks = {
+            "monotone f": (
+                lambda: _close(plain, self.run(lambda x: 5 * _bowl(x) ** 0.25 - 3)),
+                "when f is replaced by a rising function of f",
+            ),
+            "translation": (
+                same(lambda x: x + shift, lambda x: x - shift),
+                "when the problem and the start are moved",
+            ),
+            "scale": (
+                same(lambda x: x * 1024, lambda x: x / 1024, sigma=SIGMA * 1024),
+                "when x, the start and sigma0 are scaled",
+            ),
+            "rotation": (self.isotropic, "in distribution when the problem is rotated")
+            if self.slot == "base"
+            else (turned, "when the problem, the start and the draws are rotated"),
+        }
+        return {
+            name: self.compared(check, f"the run is the same {when}.", f"the run differs {when}.")
+            for name, (check, when) in checks.items()
+        }
+
+    def isotropic(self) -> bool:
+        """Whether the draws look the same along an axis and along a diagonal."""
+        from scipy.stats import ks_2samp
+
+        (loop,) = Search(self.recipe, START, SIGMA, SEEDS[:1]).loops
+        first, second = (np.concatenate([loop.sample(40).draws for _ in range(200)]) for _ in "ab")
+        return bool(ks_2samp(first[:, 0], second.sum(axis=-1) / np.sqrt(N)).pvalue > 1e-4)
+
+    def compared(self, check: Callable[[], bool], good: str, bad: str) -> Finding:
+        try:
+            passed = check()
+        except (PartError, ValueError, TypeError, IndexError) as error:
+            return Finding(False, f"{bad} ({error})")
+        return Finding(passed, good if passed else bad)
+
+    def run(
+        self,
+        function: Objective = _bowl,
+        start: Array = START,
+        sigma: float = SIGMA,
+        seed: int = 0,
+        saving: bool = False,
+        turn: Array | None = None,
+    ) -> list[Array]:
+        """The points that one run asks for, round by round."""
+        (loop,) = Search(self.recipe, start, sigma, [SEEDS[seed]]).loops
+        if turn is not None:
+            loop.streams["base"] = _Turned(loop.streams["base"], turn)  # type: ignore[assignment]
+        return self._rounds(loop, function, saving)[0]
+
+    def batch(self) -> list[list[Array]]:
+        search = Search(self.recipe, np.tile(START, (len(SEEDS), 1)), SIGMA, SEEDS)
+        return [run for loop in search.loops for run in self._rounds(loop, _bowl, False)]
+
+    def _rounds(self, loop: Loop, function: Objective, saving: bool) -> list[list[Array]]:
+        asked: list[list[Array]] = [[] for _ in loop.runs.flat]
+        while loop.number < self.generations:
+            state, copy = loop.states[self.slot], _stored(loop.states[self.slot])
+            request = loop.ask()
+            if saving:
+                loop.restore(_stored(loop.snapshot()))
+            rows = request.points.reshape(len(asked), -1, N)
+            needed = np.ones(rows.shape[:-1], bool) if request.needed is None else request.needed
+            for run, points, real in zip(asked, rows, np.atleast_2d(needed), strict=True):
+                run += [points[real]] if real.any() else []
+            loop.tell(function(request.points))
+            self.changed_state |= not _equal(state, copy)
+        return asked
