@@ -1,0 +1,192 @@
+"""The options that state a problem, and what they mean to `minimize`."""
+
+import tomllib
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import numpy as np
+import typer
+
+from slsforge.core.recipe import Recipe
+from slsforge.files.recipes import recipe as find_recipe
+
+DEFAULT_DIMENSION = 10
+LARGEST_DIMENSION = 10**7
+LARGEST_ROTATION = 5000
+
+
+def _option(*names: str, **settings: Any) -> Any:
+    return typer.Option(*names, show_default=False, **settings)
+
+
+ProblemArgument = Annotated[
+    str,
+    typer.Argument(help="A test function such as rosenbrock, module:function or file.py:function."),
+]
+Dimension = Annotated[
+    int | None,
+    _option(
+        "--dimension",
+        "-n",
+        min=1,
+        max=LARGEST_DIMENSION,
+        help="The number of variables; if left out, that of --x0 or --bounds, or 10 for a test "
+        "function.",
+    ),
+]
+X0 = Annotated[
+    str | None, _option("--x0", metavar="X,...", help="The start: a number, or one per variable.")
+]
+Sigma0 = Annotated[
+    str | None,
+    _option("--sigma0", metavar="S,...", help="The first step: a number, or one per variable."),
+]
+Bounds = Annotated[
+    str | None,
+    _option(
+        "--bounds",
+        metavar="LOW:HIGH,...",
+        help="One range, or one per variable. Leave a side empty for no bound.",
+    ),
+]
+MaxEvals = Annotated[
+    float | None,
+    _option("--max-evals", "--budget", metavar="COUNT", help="The most evaluations, such as 1e5."),
+]
+Target = Annotated[float | None, _option("--target", help="Stop at this value or below.")]
+Seed = Annotated[int | None, _option("--seed", min=0, help="Makes the run repeatable.")]
+Rotate = Annotated[bool, _option("--rotate", help="Turn the landscape about the origin.")]
+Shift = Annotated[
+    str | None,
+    _option("--shift", metavar="D,...", help="Move the landscape: a number, or one per variable."),
+]
+Noise = Annotated[
+    float, _option("--noise", metavar="LEVEL", help="Add Gaussian noise of this deviation.")
+]
+Changes = Annotated[
+    list[str] | None,
+    _option(
+        "--set",
+        metavar="SLOT=PART",
+        help="Change an answer or a setting, as in selection.offspring=40; repeatable.",
+    ),
+]
+
+
+def changed_recipe(name: str, changes: Iterable[str] | None) -> Recipe:
+    """A recipe with each `--set` applied. A value is TOML, or else a name or a formula."""
+    recipe = find_recipe(name)
+    for change in changes or ():
+        path, equals, text = change.partition("=")
+        if not equals:
+            raise ValueError(f"--set {change!r} has no '='. Write it as step=constant.")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text.strip()
+        for key in reversed(path.lower().split(".")):
+            value = {key.strip(): value}
+        recipe = recipe.replace(**value)
+    return recipe
+
+
+def minimize_arguments(
+    problem: str,
+    *,
+    dimension: int | None = None,
+    x0: str | None = None,
+    sigma0: str | None = None,
+    bounds: str | None = None,
+    max_evals: float | None = None,
+    target: float | None = None,
+    seed: int | None = None,
+    rotate: bool = False,
+    shift: str | None = None,
+    noise: float = 0.0,
+) -> dict[str, Any]:
+    """The keyword arguments of `minimize`, all but the recipe, for the options of this module."""
+    from slsforge.lab import problems
+
+    found, own = problems.problem(problem), ":" in problem
+    texts = {"--x0": x0, "--sigma0": sigma0, "--shift": shift}
+    lists = {option: _numbers(option, text) for option, text in texts.items() if text is not None}
+    if bounds is not None:
+        lists["--bounds"] = _ranges(bounds)
+    n = _dimension(dimension, lists, own)
+    each = {option: np.broadcast_to(a, (n, *a.shape[1:])) for option, a in lists.items()}
+
+    function = found.function
+    if rotate:
+        if n > LARGEST_ROTATION:
+            raise ValueError(f"--rotate takes at most {LARGEST_ROTATION:,} variables, not {n:,}.")
+        function = problems.rotated(function, n)
+    if shift is not None:
+        function = problems.shifted(function, each["--shift"])
+    if noise:
+        function = problems.noisy(function, noise, seed)
+
+    box, start = each.get("--bounds"), each.get("--x0")
+    if start is None:
+        start = found.x0(n) if box is None else _inside(found.x0(n), box, prefer_middle=own)
+    if max_evals is not None and not (max_evals >= 1 and float(max_evals).is_integer()):
+        raise ValueError(f"--max-evals must be a whole number from 1, not {max_evals:g}.")
+    return {
+        "fun": function,
+        "x0": start,
+        "sigma0": each.get("--sigma0", found.sigma0 if box is None else None),
+        "bounds": box,
+        "max_evals": None if max_evals is None else int(max_evals),
+        "target": target,
+        "seed": seed,
+        "vectorized": found.vectorized,
+    }
+
+
+def _items(text: str) -> list[str]:
+    """The entries of `1,2`, `1 2` or `[1, 2]`."""
+    return text.strip().strip("[]()").replace(",", " ").split()
+
+
+def _numbers(option: str, text: str) -> np.ndarray:
+    try:
+        numbers = np.array([float(item) for item in _items(text)])
+    except ValueError:
+        numbers = np.array([])
+    if not (numbers.size and np.isfinite(numbers).all()):
+        raise ValueError(f"{option} takes finite numbers, such as 0.5 or 1,2,3, not {text!r}.")
+    return numbers
+
+
+def _ranges(text: str) -> np.ndarray:
+    try:
+        sides = [item.split(":") for item in _items(text)]
+        ranges = [(float(low or "-inf"), float(high or "inf")) for low, high in sides]
+    except ValueError:
+        ranges = []
+    if not ranges:
+        raise ValueError(f"--bounds takes ranges, such as -5:5 or 0:1,0:,:10, not {text!r}.")
+    return np.array(ranges)
+
+
+def _dimension(given: int | None, lists: dict[str, np.ndarray], own: bool) -> int:
+    lengths = {option: len(array) for option, array in lists.items() if len(array) > 1}
+    if given is not None:
+        lengths = {"--dimension": given, **lengths}
+    if len(set(lengths.values())) > 1:
+        said = ", ".join(f"{option} has {length}" for option, length in lengths.items())
+        raise ValueError(f"The options disagree on the number of variables: {said}.")
+    if not lengths and own:
+        raise ValueError(
+            "How many variables does the function take? Give --dimension, or a start such as "
+            "--x0 1,2,3."
+        )
+    return next(iter(lengths.values()), DEFAULT_DIMENSION)
+
+
+def _inside(start: np.ndarray, box: np.ndarray, prefer_middle: bool) -> np.ndarray:
+    """The usual start where it fits, else the middle of the range or the only bound."""
+    low, high = box.T
+    clipped = np.clip(start, low, high)
+    closed = np.isfinite(box).all(axis=1)
+    middle = np.where(closed[:, None], box / 2, 0).sum(axis=1)
+    return np.where(closed & (prefer_middle | (clipped != start)), middle, clipped)
