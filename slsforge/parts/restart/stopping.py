@@ -61,14 +61,17 @@ class Marks(NamedTuple):
 
 
 class Watch(NamedTuple):
-    """What the last check left. `narrow` says that the distribution is a point."""
+    """What the last check left.
+
+    The largest deviation is `width` times sigma0, and `above_point` times that of a point.
+    """
 
     limits: Limits
     ties: Ties
     records: Records
     marks: Marks
     trail: slope.Trail
-    narrow: Array
+    above_point: Array
     width: Array
 
 
@@ -118,7 +121,7 @@ class Never(Restart):
             Records(np.full((*setup.batch, 3), np.inf), each(0)),
             Marks(*[unknown] * len(Marks._fields)),
             slope.start(setup),
-            each(False),
+            each(np.inf),
             each(1.0),
         )
         return Stopping(unknown, watch)
@@ -150,7 +153,7 @@ class Never(Restart):
             _records(watch.records, low, median, spread, now),
             _marks(watch.marks, low, spread, widest * width < 1, thinnest < 1),
             slope.follow(watch.trail, generation, spread, spread > 10 * RESOLUTION * abs(median)),
-            widest < 1,
+            widest,
             width,
         )
 
@@ -162,7 +165,10 @@ class Never(Restart):
         on_plateau = ~ties.varied | (watch.width > 1e-3)
         longer = on_plateau * (PLATEAU_EVALUATIONS // generation.sizes.offspring)
         tied = now - ties.since >= self.patience + longer
-        idle = now - watch.records.since >= max(self.stagnation, now // 3)
+        waited = now - watch.records.since
+        idle = waited >= max(self.stagnation, now // 3)
+        # Rounding errors can hold a distribution just above a point.
+        narrow = watch.above_point < 1 + 30 * (waited >= self.patience)
         # With a variable that has no effect, the distribution never becomes a point.
         faded = marks.lately < 1e-12 * marks.thin
         diverged = (watch.width > self.divergence) | (ties.level == -np.inf)
@@ -170,7 +176,7 @@ class Never(Restart):
         flattened = slope.has_flattened(
             watch.trail, generation.next_model, marks.lately, ties.level
         )
-        settled = tied | faded | flattened | watch.narrow
+        settled = tied | faded | flattened | narrow
         if not (ended := settled | idle | diverged | over).any():
             return {}
 
@@ -185,9 +191,9 @@ class Never(Restart):
             why.CONSTANT: ~ties.varied & (level > -np.inf),
             why.DIVERGED: diverged,
             why.COLLAPSED: (settled | idle) & slope.is_on_slope(watch.trail),
-            why.STAGNATION: ((watch.narrow & noisy) | idle) & ~rounding & ~tied,
+            why.STAGNATION: ((narrow & noisy) | idle) & ~rounding & ~tied,
             why.LOCAL_MINIMUM: tied & (level - limits.rival > 1e3 * RESOLUTION * abs(level)),
-            why.X_TOLERANCE: watch.narrow,
+            why.X_TOLERANCE: narrow,
             why.F_TOLERANCE: settled | idle,
             why.MAX_GENERATIONS: over,
         }
