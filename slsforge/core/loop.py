@@ -43,7 +43,7 @@ class Loop:
         scale = np.ones(runs.shape)[()] if self.parts.step.persistent else sigma
         setup = Setup(
             self.sizes, start.center, sigma, scale, self.parts.memory, self.streams, "step"
-        )._replace(notes=start.notes)
+        )._replace(notes=start.notes, persistent=self.parts.step.persistent)
         self._set(
             {slot: part.init(setup._replace(slot=slot)) for slot, part in self._slots()},
             start.center,

@@ -49,7 +49,7 @@ class Setup(NamedTuple):
     """What a part's `init` sees.
 
     `sigma` is the start's spread, one number per run. `scale` is the part of it that the shape
-    carries: 1 beside a persistent step, else all of it. `notes` are the start's, (..., m).
+    carries: 1 beside a `persistent` step, else all of it. `notes` are the start's, (..., m).
     """
 
     sizes: Sizes
@@ -60,6 +60,7 @@ class Setup(NamedTuple):
     streams: Any
     slot: str
     notes: Any = ()
+    persistent: bool = True
 
     @property
     def n(self) -> int:
