@@ -93,13 +93,13 @@ def suite_problem(number: int, n: int, instance: int, observer: Any = None) -> t
 
 
 class Noiseless:
-    """Evaluates a batch of runs, each on its own function and instance, one call per run."""
+    """Evaluates a batch of runs, each on its own function and instance."""
 
     def __init__(self, runs: Sequence[tuple[int, int]], n: int) -> None:
         bare = require("cocoex", "bbob").BareProblem
-        made = {run: bare("bbob", run[0], n, run[1]) for run in dict.fromkeys(runs)}
-        self._functions = [made[run] for run in runs]
-        self.minimum = np.array([function.best_value() for function in self._functions])
+        distinct, self._which = np.unique(runs, axis=0, return_inverse=True)
+        self._functions = [bare("bbob", number, n, one) for number, one in distinct.tolist()]
+        self.minimum = np.array([one.best_value() for one in self._functions])[self._which]
         self.failures: dict[int, str] = {}
 
     def __enter__(self) -> Noiseless:
@@ -110,16 +110,21 @@ class Noiseless:
 
     def __call__(self, runs: Any, points: Array, needed: Any) -> tuple[Array, Array]:
         """The values that the recipe sees, and the same without noise: both (runs, k)."""
-        functions = self._functions
-        rows = zip(runs.tolist(), np.ascontiguousarray(points), strict=True)
+        # Neighbouring runs on one instance share a call.
+        which = self._which[runs]
+        last = np.flatnonzero(np.append(which[1:] != which[:-1], True))
         if needed is None:
-            values = np.concatenate([functions[run](row) for run, row in rows])
-            values = values.reshape(points.shape[:2])
+            real, ends = points.reshape(-1, points.shape[-1]), (last + 1) * points.shape[1]
+        else:
+            real, ends = points[needed], needed.sum(axis=1).cumsum()[last]
+        real, functions, cuts = np.ascontiguousarray(real), self._functions, [0, *ends.tolist()]
+        calls = zip(which[last].tolist(), cuts, cuts[1:], strict=False)
+        found = np.concatenate([functions[index](real[a:b]) for index, a, b in calls])
+        if needed is None:
+            values = found.reshape(points.shape[:2])
         else:
             values = np.full(points.shape[:2], np.inf)
-            values[needed] = np.concatenate(
-                [functions[run](row[mask]) for (run, row), mask in zip(rows, needed, strict=True)]
-            )
+            values[needed] = found
         return values, values
 
 

@@ -32,7 +32,7 @@ FUNCTIONS = "functions"
 #: A built-in problem with no minimum is solved by getting this far down.
 DEPTH = -1000.0
 
-_FULL_BATCH, _SLOW_BATCH = 512, 4
+_SMALL_BATCH, _FULL_BATCH, _SLOW_BATCH = 512, 2048, 4
 _BYTES_PER_RUN = 64_000
 
 
@@ -216,11 +216,13 @@ class Layout:
             fast = getattr(one, "vectorized", True)
             pools.setdefault((listing.suite, fast), []).append(index * trials + np.arange(trials))
         cells = {key: np.concatenate(pool) for key, pool in pools.items()}
+        # Large batches are cheaper, but a small study should still have work for several cores.
+        usual = min(_FULL_BATCH, max(_SMALL_BATCH, math.prod(self.outline.shape) // 8))
         slices = []
         for recipe, dimension in np.ndindex(self.outline.shape[:2]):
             fit = self._runs_that_fit(self.recipes[recipe], self.dimensions[dimension])
             for (_, fast), pool in cells.items():
-                size = min(fit, self._batch or (_FULL_BATCH if fast else _SLOW_BATCH))
+                size = min(fit, self._batch or (usual if fast else _SLOW_BATCH))
                 pieces = np.array_split(pool, math.ceil(len(pool) / size))
                 slices += [Slice(recipe, dimension, piece) for piece in pieces]
         return slices
