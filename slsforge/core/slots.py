@@ -45,6 +45,10 @@ class Base(Part):
         """The inverse of `to_gaussian`."""
         return np.interp(draws, *quantiles.table(self, draws.shape[-1])[::-1])
 
+    def correlation(self, count: int) -> float:
+        """The mean correlation between two of `count` draws that are made together."""
+        return 0.0
+
     def log_density(self, draws: Array) -> Array:
         """Terms (..., k, n) whose sum over the last axis is each draw's log density."""
         raise NotImplementedError
@@ -213,6 +217,8 @@ class Reference(Part):
         raise NotImplementedError
 
     def no_effect(self, features: Features) -> str | None:
+        if "no-estimate" in features.gives:
+            return "the memory takes none of the estimate"
         return None if "reference" in features.reads else "the shape measures from no point"
 
 
@@ -230,6 +236,10 @@ class Selection(Part):
     def parents(self, state: Any, sampling: Sampling) -> Array | None:
         """Each offspring's parents; see `Sampling.parents`."""
         return None
+
+    def correlation(self, drawn: float) -> float:
+        """The mean correlation between two selected draws, given that between any two."""
+        return drawn
 
     def prepare(self, offspring: Population, sampling: Sampling) -> Population:
         """The offspring as they go to be evaluated."""

@@ -7,7 +7,7 @@ import numpy as np
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array
 from slsforge.core.part import part
-from slsforge.core.settings import number
+from slsforge.core.settings import flag, number
 from slsforge.core.slots import Memory
 
 
@@ -40,6 +40,9 @@ class Incremental(Memory):
     def share(self, state: Any, generation: Generation, suggested: float) -> float:
         return suggested if self.rate is None else self.rate
 
+    def gives(self) -> tuple[str, ...]:
+        return ("no-estimate",) if self.rate == 0 else ()
+
 
 @part("exponential")
 class Exponential(Incremental):
@@ -49,11 +52,27 @@ class Exponential(Incremental):
     left out, so that det A stays 1. Glasmachers et al. 2010.
     """
 
-    keeps_volume = True
     rate: float | None = number(
         None, "η; if not set, the shape's suggestion.", at_least=0, at_most=2
     )
+    trace: bool = flag(False, "Keep the trace beside a persistent step size too.")
+
+    @property
+    def keeps_volume(self) -> bool:  # type: ignore[override]
+        return not self.trace
 
     def growth(self, change: Array) -> Array:
         # Only a point from far outside the distribution reaches the limit.
         return np.exp(np.minimum(np.maximum(change, -20), 20))
+
+
+@part("additive")
+class Additive(Incremental):
+    """Adds the natural gradient to the factor A: the exponential map, to first order.
+
+    A ← A (I + (η/2) Σ w (z zᵀ − I)), with η the rate. No axis shrinks to less than a tenth at
+    once. Wierstra et al. 2008; Beyer and Sendhoff 2017.
+    """
+
+    def growth(self, change: Array) -> Array:
+        return np.maximum(1 + change / 2, 0.1) ** 2
