@@ -12,7 +12,7 @@ from slsforge.core.model import Array, Counts, Sizes
 from slsforge.core.operators import each_matrix, spectral
 from slsforge.core.part import Part
 
-NEWTON_STEPS = 4
+NEWTON_STEPS = 12
 FLATTEST = 0.25
 """The least curvature that the fit may claim, as a share of its largest."""
 FARTHEST = 10
@@ -54,11 +54,15 @@ def ellipsoid(generation: Generation) -> Ellipsoid:
     if "step" in generation.traits:
         steps = steps * (generation.step_sizes / model.step[..., None])[..., None]
     unit = _typical(generation.whitened) / _typical(generation.gaussian)
-    steps = _shortened(steps / unit[..., None, None], FARTHEST * math.sqrt(n))
-    curvature, slope = separate(steps, generation.selected_count, level)
+    steps, selected = steps / unit[..., None, None], generation.selected_count
+    # Too few selected points to span an ellipsoid hardly move the fit. It then starts from their
+    # mean: from the old center, it could stay beside a lone survivor for good.
+    anchor = steps[..., :selected, :].mean(axis=-2, keepdims=True) * (selected <= n)
+    steps = _shortened(steps - anchor, FARTHEST * math.sqrt(n))
+    curvature, slope = separate(steps, selected, level)
     curvature = spectral(_convex, curvature)
     offset = -np.matvec(each_matrix(np.linalg.inv, curvature), slope)[..., None, :] / 2
-    move = model.shape.apply(_shortened(offset, math.sqrt(level)))[..., 0, :]
+    move = model.shape.apply(anchor + _shortened(offset, math.sqrt(level)))[..., 0, :]
     return Ellipsoid(model.center + (model.step * unit)[..., None] * move, curvature, unit, level)
 
 
@@ -74,12 +78,16 @@ def separate(
     labels = np.where(np.arange(size) < selected, -1.0, 1.0)
     missing = labels - (np.vecdot(steps, steps) - level)
     features = _features(steps)
-    residuals = missing
-    for _ in range(newton_steps):
-        inside = labels * residuals > 0
+    inside = labels * missing > 0
+    for left in reversed(range(newton_steps)):
         rows = features * inside[..., None]
         system = rows.mT @ rows + np.eye(rows.shape[-1])
         residuals = missing - np.matvec(features, _solve(system, np.vecmat(missing, rows)))
+        now_inside = labels * residuals > 0
+        # A run that has its solution gets it again, so waiting for the others changes nothing.
+        if not left or (now_inside == inside).all():
+            break
+        inside = now_inside
     # The solution of a ridge regression is the sum of its rows, each times its residual.
     pulls = inside * residuals
     return np.eye(n) + steps.mT @ (pulls[..., None] * steps), np.vecmat(pulls, steps)

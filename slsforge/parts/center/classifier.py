@@ -15,7 +15,8 @@ class Classifier(Classifying, Center):
     """The center of the ellipsoid that separates the selected points from the discarded.
 
     m ← m + rate · step · A u, with u = −H⁻¹b/2 from the fit of the shape "classifier", shortened
-    to a length of √ρ at most. Pošík and Franc 2007.
+    to a length of √ρ at most. Where n or fewer points are selected, the fit and u start from their
+    mean in place of m. Pošík and Franc 2007.
     """
 
     rate: float = number(1.0, "The share of the way that the center goes.", above=0)

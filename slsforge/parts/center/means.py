@@ -5,10 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import numpy as np
-
 from slsforge.core.generation import Generation
-from slsforge.core.model import Array, Setup, Setup
+from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
 from slsforge.core.settings import choice, number
 from slsforge.core.slots import Center
@@ -71,11 +69,13 @@ class WeightedMean(Center):
     def next_center(self, state: Any, generation: Generation) -> Array:
         if self.weights == "positive" and self.rate == 1:
             return generation.mean(generation.points)
-        center = generation.model.center
+        center, _, shape, law = generation.model
+        moves = generation.points - center[..., None, :]
+        if self.weights == "signed" and (law.switched or not law.base.gaussian):
+            # A long jump ranks last, and its negative weight would throw the center far back.
+            moves = generation.step_sizes[..., None] * shape.apply(generation.gaussian)
         weights = getattr(generation.weights, self.weights)
-        return center + self.rate * generation.mean(
-            generation.points - center[..., None, :], weights
-        )
+        return center + self.rate * generation.mean(moves, weights)
 
     def reads(self) -> Collection[str]:
         return ("weights",) if self.weights == "positive" else ("signed-weights",)

@@ -47,6 +47,8 @@ class Classifier(Classifying, Shape):
 
         def stretches(curvatures: Array) -> Array:
             change = lesson.rate(self) * (size[..., None] / curvatures - 1)
+            if lesson.pace is not None:
+                change = change * lesson.pace[..., None]
             if memory.keeps_volume and lesson.persistent:
                 change = change - change.mean(axis=-1, keepdims=True)
             return np.sqrt(memory.growth(change))
@@ -54,7 +56,8 @@ class Classifier(Classifying, Shape):
         return Dense(state.matrix @ spectral(stretches, fit.curvature))
 
     def suits(self, n: int, features: Features) -> Counts:
-        return Counts(max(40, n * (n + 3)) if "no-memory" in features.gives else 1, discarded=1)
+        offspring = max(40, n * (n + 3)) if "no-memory" in features.gives else 4 * n
+        return Counts(offspring, discarded=1)
 
     def reads(self) -> Collection[str]:
         return ("reference", "memory")

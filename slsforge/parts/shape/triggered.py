@@ -36,19 +36,20 @@ class AxisScaling(Shape):
     batched = True
     shape: Shape = nested("full", "shape", "The shape that is enlarged.")
     threshold: float = number(
-        "min(0.9, 1 / sqrt(selected))",
-        "The correlation that shows a slope. An axis with no effect has 0, give or take 1/√μ.",
+        0.0,
+        "The correlation that shows a slope. Around an optimum it tends to 0 as n grows.",
         at_least=-1,
         at_most=1,
     )
     growth: float = number(1 / 0.9, "η, the change of c in one generation.", at_least=1)
-    ceiling: float = number(10.0, "The largest c.", at_least=1)
+    ceiling: float = number(10.0, "The largest c, and the first.", at_least=1)
 
     def init(self, setup: Setup) -> Stretched:
         ones = np.ones_like(setup.center)
         rotates = self._rotates(setup.n)
         stretch = Dense(ones[..., None] * np.eye(setup.n)) if rotates else Diagonal(ones)
-        factor = np.ones(setup.batch)[()]
+        # From c = 1 the axis along a slope collapses before c has grown, and improvements end.
+        factor = np.full(setup.batch, self.ceiling)[()]
         return Stretched(self.shape.init(setup), no_record(setup), factor, stretch)
 
     def learn(self, state: Stretched, lesson: Lesson) -> Stretched:
