@@ -167,11 +167,16 @@ class TestCouplings:
         *_, last = generations(recipe, sphere, np.ones(5), count=100)
         assert (abs(last.next_model.shape.log_determinant) < 1e-9) == kept
 
-    @pytest.mark.parametrize("host", ["cma-es", "active-cma-es", "csa-es", "xnes"])
+    @pytest.mark.parametrize("host", ["cma-es", "active-cma-es", "csa-es"])
     @pytest.mark.parametrize("base", [b for b in PARTS["base"] if not b.gaussian], ids=str)
     def test_heavy_tails_converge_on_the_sphere(self, base, host):
         recipe = sf.recipe(host).replace(base=base)
         assert np.isfinite(costs(recipe, sphere, np.ones(6), runs=9, budget=20_000)).mean() > 0.8
+
+    def test_heavy_tails_do_not_throw_a_natural_gradient_off(self):
+        recipe = sf.recipe("xnes").replace(base="cauchy")
+        *_, last = generations(recipe, sphere, np.ones(6), count=500, runs=20)
+        assert np.median(sphere(last.next_model.center)) < 1e-8
 
     def test_a_foreign_point_is_clipped_and_never_teaches_with_a_negative_weight(self):
         def learned(distance):

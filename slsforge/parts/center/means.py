@@ -71,10 +71,12 @@ class WeightedMean(Center):
             return generation.mean(generation.points)
         center, _, shape, law = generation.model
         moves = generation.points - center[..., None, :]
+        weights = getattr(generation.weights, self.weights)
         if self.weights == "signed" and (law.switched or not law.base.gaussian):
             # A long jump ranks last, and its negative weight would throw the center far back.
-            moves = generation.step_sizes[..., None] * shape.apply(generation.gaussian)
-        weights = getattr(generation.weights, self.weights)
+            tamed = generation.step_sizes[..., None] * shape.apply(generation.gaussian)
+            taught = np.s_[..., : weights.shape[-1], :]
+            moves = np.where(weights[..., None] < 0, tamed[taught], moves[taught])
         return center + self.rate * generation.mean(moves, weights)
 
     def reads(self) -> Collection[str]:
