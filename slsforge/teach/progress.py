@@ -25,6 +25,7 @@ __all__ = ["Estimate", "Measurement", "mark", "measure", "measure_on_ridge", "pl
 
 # Runs go in groups whose points fit in the processor's cache. That does not change their results.
 _NUMBERS_PER_GROUP = 2**16
+_COLLAPSED = 1e-10
 
 
 class Estimate(NamedTuple):
@@ -210,7 +211,9 @@ def _generation(
     new = loop.model.center
     gain, improved = landscape.gain(old, new), landscape.function(new) < level
     seen = np.stack([np.ones_like(level), evaluations, step, gain, successes, improved], axis=-1)
-    return seen, generation.reasons.get(OUT_OF_RANGE, False) | ~np.isfinite(seen).all(axis=-1)
+    # A run that collapsed short of the optimum is out of range too, but its stall is real.
+    out_of_range = generation.reasons.get(OUT_OF_RANGE, False) & (step > _COLLAPSED)
+    return seen, out_of_range | ~np.isfinite(seen).all(axis=-1)
 
 
 def mark(axes: Axes, x: Iterable[float | Estimate], y: Iterable[Estimate], **look: Any) -> None:

@@ -178,3 +178,14 @@ def test_without_selection_there_is_no_progress():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_noisy_one_plus_one_starts_at_the_plain_one_and_falls():
+    steps = np.array([0, 0.5, 1.5, 4])
+    assert theory.one_plus_one_progress(steps, noise=1e-9) == approx(
+        theory.one_plus_one_progress(steps)
+    )
+    peaks = [theory.one_plus_one_optimum(noise=noise).progress for noise in (0, 0.5, 1, 2, 4)]
+    assert np.all(np.diff(peaks) < 0)
+    with pytest.raises(ValueError, match="not both"):
+        theory.one_plus_one_progress(1, 10, noise=1)

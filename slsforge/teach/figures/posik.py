@@ -51,7 +51,7 @@ def experiment(which: RecipeLike, runs: int, seed: int) -> Runs:
 
 
 def four_estimates(seed: int) -> Drawing:
-    figure, panels = style.panels(2, 2, size=(8.6, 7.4), sharex=True, sharey=True)
+    figure, panels = style.panels(2, 2, size=(8.6, 6.2), sharex=True, sharey=True)
     rows = []
     for axes, (name, estimate) in zip(panels, ESTIMATES.items(), strict=True):
         runs = experiment(name, 200, seed)
@@ -61,7 +61,8 @@ def four_estimates(seed: int) -> Drawing:
         axes.set_title(f"{name}:  {estimate}", fontsize="medium")
         early, late = (f"{100 * reached.share:g}%" for reached in outcome.values())
         note = f"Of 200 runs, at the optimum:\n{early} in generation 50, {late} in 100"
-        axes.text(0.02, 0.02, note, transform=axes.transAxes, fontsize="small")
+        blank = {"facecolor": "white", "edgecolor": "none", "pad": 2}
+        axes.text(0.02, 0.03, note, transform=axes.transAxes, fontsize="small", bbox=blank)
     figure.legend(
         *panels[0].get_legend_handles_labels(),
         loc="outside lower center",
@@ -76,7 +77,8 @@ def _draw_run(axes: Axes, runs: Runs) -> None:
     """Draw the run whose distance from the optimum is the median at the last generation."""
     run = np.argsort(runs.distances[LAST])[runs.centers.shape[1] // 2]
     centers, covariances = runs.centers[:, run], runs.covariances[:, run]
-    style.contours(axes, rosenbrock, (-3.5, 2), (-1.2, 3.6), levels=np.geomspace(1, 1e4, 9))
+    levels = np.geomspace(1, 1e4, 9)
+    style.contours(axes, rosenbrock, (-3.5, 2), (-1.1, 2.6), levels=levels, resolution=300)
     look = {"edgecolor": style.SKY, "linewidth": 0.6, "label": "sampling ellipses, 2σ"}
     style.ellipses(axes, centers, covariances, 2, **look)
     axes.plot(*centers.T, color=style.BLUE, linewidth=1.3, label="path of the center")

@@ -10,7 +10,7 @@ from slsforge.optimize.optimizer import Optimizer
 from slsforge.teach import style
 from slsforge.teach.figures.result import Drawing, compared
 from slsforge.teach.figures.simulation import truncation_es
-from slsforge.teach.progress import Estimate
+from slsforge.teach.progress import Estimate, mark
 
 COVARIANCES = {
     "isotropic": ([[1, 0], [0, 1]], "1, 1"),
@@ -52,7 +52,7 @@ def decomposition(seed: int) -> Drawing:
         squares = np.square(_mutations(2000, n, 16, seed)).mean(axis=1)
         ratios.append(Estimate.of(squares[:, 1:].sum(axis=1) / squares[:, 0]))
     lengths.plot([1, 21], [0, 20], label="n − 1")
-    lengths.errorbar(dimensions, *np.transpose(ratios), "o", markersize=4, label="sampled")
+    mark(lengths, dimensions, ratios, label="sampled")
     lengths.set(xlabel="dimension n", ylabel="mean squared length, across / along")
     lengths.set_xticks(dimensions)
     lengths.legend(frameon=False)
