@@ -30,7 +30,11 @@ def for_dimension(parts: Parts, n: int) -> dict[str, Part]:
 def features(parts: Parts) -> Features:
     """What the parts give, and what those that have an effect read."""
     gives = frozenset(g for part in parts.values() for inner in part.walk() for g in inner.gives())
-    reads = {s: {r for inner in p.walk() for r in inner.reads()} for s, p in parts.items()}
+    reads = {
+        slot: part.all_reads()
+        & {r for inner in part.walk() for r in inner.reads() if r not in inner.ignores(gives)}
+        for slot, part in parts.items()
+    }
     everything = Features(gives, frozenset().union(*reads.values()))
     heard = [reads[s] for s, part in parts.items() if reads[s] and not part.no_effect(everything)]
     return Features(gives, frozenset().union(*heard))

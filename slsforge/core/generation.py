@@ -25,6 +25,8 @@ class Weights:
 
     def __init__(self, positive: Array, signed: Array) -> None:
         self.positive, self.signed = positive, signed
+        self.correlation = 0.0
+        """The mean correlation between two selected draws, which the engine sets."""
         self._last: dict[Any, tuple[Any, Any]] = {}
 
     @lazy
@@ -34,7 +36,11 @@ class Weights:
     @lazy
     def unit(self) -> Array:
         """√μ_eff · positive: under random selection, these turn N(0, I) draws into another."""
-        return self.positive * np.sqrt(self.mu_eff)[..., None]
+        effective = self.mu_eff
+        if self.correlation:
+            # Where nearly all are selected their mean is nearly 0, and must not be blown up.
+            effective = effective / np.maximum(0.25, 1 + self.correlation * (effective - 1))
+        return self.positive * np.sqrt(effective)[..., None]
 
     @lazy
     def teaching(self) -> Array | None:

@@ -56,6 +56,8 @@ class Lesson:
         self.persistent = persistent
         """Whether the step size carries the scale, and so is divided out of the vectors."""
         self.paths: tuple[Path, ...] = ()
+        self.pace: Array | None = None
+        """A factor on all the rates, per run, with which a wrapper slows its inner shape."""
 
     @lazy
     def steps(self) -> Vectors:
@@ -79,7 +81,10 @@ class Lesson:
 
     def blend(self, shape: "Shape", variances: Array, estimate: Array) -> Array:
         """The variances that the memory makes of the old ones and an estimate, one by one."""
-        return variances * self.memory.growth(self.rate(shape) * (estimate / variances - 1))
+        change = self.rate(shape) * (estimate / variances - 1)
+        if self.pace is not None:
+            change = change * self.pace[..., None]
+        return variances * self.memory.growth(change)
 
     def replace(self, **changes: Any) -> "Lesson":
         twin = object.__new__(Lesson)

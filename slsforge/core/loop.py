@@ -127,12 +127,15 @@ class Loop:
         counts = generation.population.size, generation.selected_count
         if counts not in self._by_rank:
             self._by_rank = {counts: Weights(*self.parts.usage.by_rank(*counts))}
+            drawn = self.parts.base.correlation(counts[0])
+            self._by_rank[counts].correlation = self.parts.selection.correlation(drawn)
         weights = self.parts.usage.weigh(state, generation, self._by_rank[counts])
-        if "actual" not in generation.traits:
-            return weights
-        foreign = generation.traits["origin"][..., : weights.signed.shape[-1]] == Origin.FOREIGN
-        signed = np.where(foreign, np.maximum(weights.signed, 0), weights.signed)
-        return Weights(weights.positive, signed)
+        if "actual" in generation.traits:
+            foreign = generation.traits["origin"][..., : weights.signed.shape[-1]] == Origin.FOREIGN
+            signed = np.where(foreign, np.maximum(weights.signed, 0), weights.signed)
+            weights = Weights(weights.positive, signed)
+        weights.correlation = self._by_rank[counts].correlation
+        return weights
 
     def _teach(self, generation: Generation) -> Any:
         """The shape's new state. Where no point has a weight, it stays as it is."""

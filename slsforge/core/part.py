@@ -78,6 +78,14 @@ class Part:
         """Which of "weights", "signed-weights", "reference", "memory" and "parents" it uses."""
         return ()
 
+    def all_reads(self) -> set[str]:
+        """What of the recipe it reads, together with the parts that it wraps."""
+        return set(self.reads()).union(*(inner.all_reads() for inner in self.inner().values()))
+
+    def ignores(self, gives: Collection[str]) -> Collection[str]:
+        """What of `reads` changes no point where the recipe's parts give these features."""
+        return ()
+
     def no_effect(self, features: Features) -> str | None:
         """Why this answer cannot change a run of the recipe with these features, if so."""
         return None

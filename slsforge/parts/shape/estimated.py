@@ -69,6 +69,8 @@ class Estimated(Shape):
             mass = mass + path.rate * path.variance
         if rated.bounded is not None and memory.keeps:
             weights = weights - rated.bounded / _squared_lengths(lesson.vectors, weights)
+        if lesson.pace is not None:
+            weights, mass = weights * lesson.pace[..., None], mass * lesson.pace
         state = self.take(state, Change(lesson.vectors, count, lesson.paths, weights, mass), lesson)
         if rated.bounded is None or memory.keeps:
             return state
