@@ -2,6 +2,7 @@
 
 from slsforge.parts.center.anticipated import AnticipatedShift as AnticipatedShift
 from slsforge.parts.center.classifier import Classifier as Classifier
+from slsforge.parts.center.gradient import BaselineGradient as BaselineGradient
 from slsforge.parts.center.means import Best as Best
 from slsforge.parts.center.means import BestSoFar as BestSoFar
 from slsforge.parts.center.means import Mean as Mean

@@ -8,10 +8,14 @@ from slsforge.core.settings import choice, count
 from slsforge.core.slots import Usage
 
 
+def neutral_rank(size: int, selected: int) -> float:
+    """The rank between the selected and the discarded: (λ + 1)/2, if half are selected."""
+    return (size + 1) / 2 if selected == size // 2 else selected + 0.5
+
+
 def log_ranks(size: int, selected: int) -> Array:
     """ln((λ + 1)/2) − ln i, positive for exactly the selected ranks i."""
-    pivot = (size + 1) / 2 if selected == size // 2 else selected + 0.5
-    return np.log(pivot / np.arange(1, size + 1))
+    return np.log(neutral_rank(size, selected) / np.arange(1, size + 1))
 
 
 def normalised(weights: Array) -> Array:
@@ -83,17 +87,47 @@ class AllRanked(Usage):
 
     "centered": u_i = w_i − 1/λ, with w_i ∝ max(0, ln(λ/2 + 1) − ln i) (Glasmachers et al. 2010).
     "log-rank": u_i ∝ ln((λ + 1)/2) − ln i, with Σ|u_i| = 1 (Hansen, Arnold and Auger 2015,
-    Algorithm 6).
+    Algorithm 6). "linear": u_i falls from 1/λ at the best rank to 0 at the first discarded one and
+    stays there, less the mean (Wierstra et al. 2008).
     """
 
     batched = True
     least = Counts(discarded=1)
-    utilities: str = choice("centered", ("centered", "log-rank"), "The form of the utilities.")
+    utilities: str = choice(
+        "centered", ("centered", "log-rank", "linear"), "The form of the utilities."
+    )
 
     def by_rank(self, size: int, selected: int) -> tuple[Array, Array]:
         ranks = log_ranks(size, selected)
         if self.utilities == "log-rank":
             return normalised(ranks[:selected]), normalised(ranks)
+        if self.utilities == "linear":
+            good = np.maximum(0, neutral_rank(size, selected) - np.arange(1, size + 1))
+            return normalised(good[:selected]), (good - good.mean()) / (good[0] * size)
         pivot = size / 2 + 1 if selected == size // 2 else selected + 1
         good = normalised(np.maximum(0, np.log(pivot / np.arange(1, size + 1))))
         return normalised(good[:selected]), good - 1 / size
+
+
+@part("optimal")
+class Optimal(Usage):
+    """The weights that progress fastest on the sphere: half of them are negative.
+
+    w_i ∝ E_i ≈ −Φ⁻¹((i − 3/8)/(λ + 1/4)), the expected i-th largest of λ normal numbers. The
+    positive ones sum to 1. A center that takes the signed weights can progress twice as fast;
+    paths take the positive ones only, which keeps them stable. Arnold 2006.
+    """
+
+    batched = True
+    least = Counts(discarded=1)
+
+    def by_rank(self, size: int, selected: int) -> tuple[Array, Array]:
+        from scipy.special import ndtri
+
+        def expected(rank: Array | float) -> Array:
+            return -ndtri((rank - 0.375) / (size + 0.25))
+
+        signed = expected(np.arange(1, size + 1))
+        # Where more than half are selected, all of them still have a positive weight.
+        positive = signed[:selected] - min(0, expected(neutral_rank(size, selected)))
+        return normalised(positive), (2 * normalised(signed) if size > 1 else np.ones(1))

@@ -1,0 +1,124 @@
+"""Full shapes that update the factor A itself, and never form the covariance matrix."""
+
+import attrs
+import numpy as np
+
+from slsforge.core.lesson import Lesson
+from slsforge.core.model import Array, Counts, Setup, Sizes
+from slsforge.core.operators import Dense, Operator, each_matrix, spectral
+from slsforge.core.part import Features, part
+from slsforge.core.settings import flag
+from slsforge.parts.shape.axes import SMALLEST_GROWTH
+from slsforge.parts.shape.estimated import Change, Estimated
+from slsforge.parts.shape.full import Full
+
+
+@attrs.define(eq=False, slots=False)
+class WithInverse(Dense):
+    """A matrix whose inverse is known."""
+
+    inverse: Array  # type: ignore[assignment]
+
+
+class _OnTheFactor(Estimated):
+    def operator(self, state: Dense) -> Operator:
+        return state
+
+    def suits(self, n: int, features: Features) -> Counts:
+        return Full().suits(n, features)
+
+    def footprint(self, sizes: Sizes) -> tuple[float, str]:
+        return Full().footprint(sizes)
+
+
+@part("factored")
+class Factored(_OnTheFactor):
+    """Learns a full shape exactly in each generation, at a cost quadratic in n for each vector.
+
+    A ← A M and A⁻¹ ← M⁻¹ A⁻¹, with M² = I + G the new covariance in the old shape's coordinates.
+    G is a multiple of I outside the span of the few vectors that teach, so only a small matrix is
+    decomposed. Suttorp, Hansen and Igel 2009, for any number of vectors.
+    """
+
+    def init(self, setup: Setup) -> WithInverse:
+        deviations, identity = setup.deviations[..., None], np.eye(setup.n)
+        return WithInverse(identity * deviations, identity / deviations)
+
+    def take(self, state: WithInverse, change: Change, lesson: Lesson) -> WithInverse:
+        memory, n = lesson.memory, lesson.generation.sizes.n
+        span, rows = np.linalg.qr(change.rows(whitened=True).mT)
+        gained = (rows * change.weights[..., None, :]) @ rows.mT
+        # LAPACK gives up on a whole batch for one NaN; the determinant carries it on instead.
+        sound = np.isfinite(gained).all(axis=(-2, -1), keepdims=True)
+        values, turn = np.linalg.eigh(np.where(sound, gained, 0))
+        mass = np.where(sound[..., 0], change.mass[..., None], np.nan)
+        if memory.keeps_volume and lesson.persistent:
+            mass = 0 * mass + values.sum(axis=-1, keepdims=True) / n
+        along = memory.growth(values - mass)
+        floor = np.maximum(SMALLEST_GROWTH * along[..., -1:], SMALLEST_GROWTH**2)
+        across = along[..., -1:] if values.shape[-1] == n else memory.growth(-mass)
+        along, across = (np.sqrt(np.maximum(v, floor))[..., None, :] for v in (along, across))
+        axes = span @ turn
+        matrix = (state.matrix @ axes * (along - across)) @ axes.mT
+        matrix += across * state.matrix
+        inverse = (axes * (1 / along - 1 / across)) @ (axes.mT @ state.inverse)
+        inverse += state.inverse / across
+        return WithInverse(matrix, inverse)
+
+
+@part("triangular")
+class Triangular(_OnTheFactor):
+    """Learns a full shape as a lower triangular factor, the form of the first natural ES.
+
+    A ← A (I + T(G)), where G = Σ w_i (z_i z_iᵀ − I) times the rate, and T keeps the lower triangle
+    and lets the memory take the diagonal. Under a linear memory, A ← A · Cholesky(I + G).
+    Wierstra et al. 2008; Sun et al. 2009.
+    """
+
+    baselines: bool = flag(
+        False,
+        "Under a memory that is not linear, shift the weights for each column of A by the "
+        "baseline that minimises its variance: Σ w_i ‖g_i‖² / Σ ‖g_i‖², with g its gradients.",
+    )
+
+    def init(self, setup: Setup) -> Dense:
+        return Dense(setup.deviations[..., None] * np.eye(setup.n))
+
+    def take(self, state: Dense, change: Change, lesson: Lesson) -> Dense:
+        memory, identity = lesson.memory, np.eye(lesson.generation.sizes.n)
+        rows = change.rows(whitened=True)
+        gradient = rows.mT @ (change.weights[..., None] * rows)
+        gradient -= change.mass[..., None, None] * identity
+        if memory.linear:
+            return Dense(state.matrix @ each_matrix(np.linalg.cholesky, identity + gradient, _mend))
+        if self.baselines:
+            draws = change.vectors.whitened
+            lengths = _squared_gradients(state.matrix, draws)
+            taught = change.weights[..., : change.taught]
+            baselines = lesson.generation.mean(lengths, taught) / (lengths.sum(axis=-2) + 1e-300)
+            gradient -= (draws.mT @ draws - draws.shape[-2] * identity) * baselines[..., None, :]
+        diagonal = np.linalg.diagonal(gradient)
+        if memory.keeps_volume and lesson.persistent:
+            diagonal = diagonal - diagonal.mean(axis=-1, keepdims=True)
+        roots = np.sqrt(np.maximum(memory.growth(diagonal), SMALLEST_GROWTH))
+        return Dense(state.matrix @ (np.tril(gradient, -1) + roots[..., None] * identity))
+
+
+def _squared_gradients(factor: Array, draws: Array) -> Array:
+    """For each draw z, (..., k, n), the squared lengths of the columns of A T(z zᵀ − I).
+
+    Column j is z_j s_j + A_j (z_j² − 1)/2, with s_j the sum of A_k z_k over k > j.
+    """
+    gram = factor.mT @ factor
+    own = np.linalg.diagonal(gram)[..., None, :]
+    overlap = draws @ np.tril(gram, -1)
+    terms = draws * (own * draws + 2 * overlap)
+    tails = np.cumsum(terms[..., ::-1], axis=-1)[..., ::-1] - terms
+    half = (draws**2 - 1) / 2
+    return draws**2 * tails + 2 * draws * half * overlap + half**2 * own
+
+
+def _mend(singular: Array) -> Array:
+    """The Cholesky factor of a matrix whose eigenvalues are floored first."""
+    floored = spectral(lambda v: np.maximum(v, 1e-13 * v[-1] + SMALLEST_GROWTH**2), singular)
+    return np.linalg.cholesky(floored)
