@@ -34,6 +34,8 @@ from slsforge.core.slots import Switch as Switch
 from slsforge.core.slots import Usage as Usage
 from slsforge.files.recipes import recipe as recipe
 from slsforge.files.recipes import recipe_names as recipe_names
+from slsforge.optimize.checkpoint import CheckpointError as CheckpointError
+from slsforge.optimize.minimize import minimize as minimize
 from slsforge.optimize.optimizer import Optimizer as Optimizer
 
 _ON_DEMAND = {

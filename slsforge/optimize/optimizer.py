@@ -4,15 +4,39 @@ from typing import Any
 
 import numpy as np
 
+from slsforge.core import tree
 from slsforge.core.model import Array, Model
-from slsforge.core.search import Search
+from slsforge.core.recipe import Recipe
 from slsforge.core.stream import run_seeds
 from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
+from slsforge.optimize import checkpoint, inputs, result
+from slsforge.optimize.checkpoint import CheckpointError, PathLike
+from slsforge.optimize.constraints import Constraints
+from slsforge.optimize.driver import Driver
+from slsforge.optimize.exchange import Exchange
+from slsforge.optimize.history import History
+from slsforge.optimize.space import Space
+
+MOST_ASKED = 10**8
+"""The most coordinates that one ask may be for."""
 
 
 class Optimizer:
-    """A recipe at work: ask for points, evaluate them, and tell their values."""
+    """A recipe at work: ask for points, evaluate them, and tell their values.
+
+    Args:
+        recipe: A name, a path or a `Recipe`.
+        x0: The start, (n,); with `runs`, also one per run, (runs, n).
+        sigma0: The first deviation: a number, or one per variable. By default a quarter of a
+            variable's range, or 1 where it has none.
+        bounds: One (low, high) pair per variable, or `scipy.optimize.Bounds`.
+        constraints: SciPy's `NonlinearConstraint`, `LinearConstraint` or dict, or a list of them.
+        integrality: True for each variable that is a whole number.
+        seed: A whole number, a `SeedSequence` or a `Generator`; with `runs`, also one per run.
+        runs: How many independent runs share each ask and tell, along a first axis.
+        history: Whether to record every generation in `history`.
+    """
 
     def __init__(
         self,
@@ -20,49 +44,215 @@ class Optimizer:
         x0: Any,
         sigma0: Any = None,
         *,
+        bounds: Any = None,
+        constraints: Any = (),
+        integrality: Any = None,
         seed: Any = None,
         runs: int | None = None,
+        history: bool = False,
     ) -> None:
-        self.recipe = find_recipe(recipe)
-        x0 = np.array(x0, dtype=float, ndmin=1)
-        batch = () if runs is None else (runs,)
-        centers = np.broadcast_to(x0, (*batch, x0.shape[-1]))
-        sigma = 1.0 if sigma0 is None else sigma0
-        self._search = Search(self.recipe, centers, sigma, run_seeds(seed, runs or 1))
-        self._x, self._fun = centers.copy(), np.full(batch, np.inf)
-        self._nfev = self._nit = 0
+        recipe = find_recipe(recipe)
+        runs = None if runs is None else inputs.whole(runs, "runs")
+        space = Space(inputs.start(x0, runs), sigma0, bounds, integrality)
+        self._constraints = Constraints(constraints, space.n)
+        self._driver = Driver(recipe, space, self._constraints, run_seeds(seed, runs or 1), history)
+        self._exchange = Exchange(self._driver)
+        self._notes: dict[str, Any] = {}
 
-    def ask(self) -> Array:
-        """The points to evaluate: (k, n), or (runs, k, n)."""
-        loops = self._search.loops
-        if loops[0].runs.shape == self._search.batch:
-            return loops[0].ask().points.copy()
-        return np.stack([loop.ask().points for loop in loops])
+    def ask(self, count: int | None = None) -> Array:
+        """Points to evaluate: (k, n), or (runs, k, n). No point is handed out twice.
 
-    def tell(self, points: Array, values: Any) -> None:
-        """The values of the points of the last `ask`."""
-        values = np.array(values, dtype=float)
-        best = np.argsort(values)[..., :1]
-        least = np.take_along_axis(values, best, -1)[..., 0]
-        better = least < self._fun
-        point = np.take_along_axis(points, best[..., None], -2)[..., 0, :]
-        self._x = np.where(better[..., None], point, self._x)
-        self._fun = np.where(better, least, self._fun)
-        self._nfev, self._nit = self._nfev + values.shape[-1], self._nit + 1
-        for loop in self._search.loops:
-            self._search.tell(loop, values[loop.runs] if self._search.batch else values)
+        By default they are all that the recipe wants next. More than that, with nothing out, are
+        one larger generation.
+        """
+        if count is not None:
+            count = inputs.whole(count, "count")
+            if count * self._driver.space.x0.size > MOST_ASKED:
+                raise ValueError(
+                    f"{count:,} points are more than {MOST_ASKED:,} numbers. Ask for fewer."
+                )
+        elif self._driver.space.fixed:
+            count = 1
+        return self._exchange.ask(count).copy()
+
+    def tell(self, points: Any, values: Any, constraint_values: Any = None) -> None:
+        """Take the values, (k,) or (runs, k), of any points, in any order; NaN for a failure.
+
+        `constraint_values`, (k, m) or (runs, k, m), are what the constraints' functions give, in
+        order. Without them the functions are called here. An error changes nothing.
+        """
+        exchange = self._exchange
+        expected = type(points) is np.ndarray and exchange.is_last_ask(points)
+        if not expected:
+            points = self._points(points)
+            expected = exchange.is_last_ask(points)
+        outcomes = inputs.values(values, points.shape[:-1])[..., None]
+        if self._constraints.each or constraint_values is not None:
+            needed = exchange.needed if expected else None
+            outcomes = self._constrained(points, outcomes, constraint_values, needed)
+        if expected:
+            self._count(exchange.last, outcomes, exchange.needed)
+            exchange.tell_last_ask(outcomes)
+        elif points.size:
+            real = exchange.match(points, outcomes)
+            allowed = (self._driver.space.nearest(points) == points).all(axis=-1, keepdims=True)
+            points = np.where(allowed, points, self._driver.space.x0[..., None, :])
+            self._count(points, np.where(allowed, outcomes, np.nan), real)
+            exchange.settle()
+
+    @property
+    def recipe(self) -> Recipe:
+        return self._driver.search.recipe
+
+    @property
+    def needed(self) -> Array:
+        """Which rows of the last ask are real, (k,) or (runs, k). The rest are filler."""
+        needed = self._exchange.needed
+        return np.ones(self._exchange.last.shape[:-1], bool) if needed is None else needed.copy()
+
+    @property
+    def pending(self) -> Any:
+        """This generation's points that were asked and not told: (k, n), or a list, one per run."""
+        pending = self._exchange.pending()
+        return pending if self._driver.search.batch else pending[0]
 
     @property
     def model(self) -> Model:
-        return self._search.loops[0].model
+        """The search distribution in the user's coordinates: `center`, `step`, `covariance`."""
+        search = self._driver.search
+        return self._driver.frame.model(search.loops, search.batch)
 
     @property
     def stop(self) -> Any:
-        names = [tuple(reason.name for reason in reasons) for reasons in self._search.stops]
-        return names if self._search.batch else names[0]
+        """The names of the reasons to stop, empty while running; with `runs`, a list of those."""
+        driver = self._driver
+        reasons = result.stops(driver)
+        return result.names(driver, reasons) if driver.search.batch or reasons[0] else ()
 
     @property
     def result(self) -> Any:
-        from scipy.optimize import OptimizeResult
+        """The best point so far and more, as a `scipy.optimize.OptimizeResult`."""
+        return result.result(self._driver)
 
-        return OptimizeResult(x=self._x.copy(), fun=self._fun[()], nfev=self._nfev, nit=self._nit)
+    @property
+    def history(self) -> History | None:
+        """Every generation so far, if the optimiser was made with `history=True`."""
+        recorder = self._driver.recorder
+        return None if recorder is None else recorder.history()
+
+    def save(self, path: PathLike) -> None:
+        """Write a checkpoint. It replaces an earlier one, and no other file."""
+        checkpoint.write(path, self._snapshot())
+
+    @classmethod
+    def load(cls, path: PathLike, *, constraints: Any = ()) -> "Optimizer":
+        """The optimiser in a checkpoint. No file holds functions: give `constraints` again."""
+        state = checkpoint.read(path)
+        optimizer = cls._restored(state, constraints)
+        if not same(optimizer._constraints.limits(), state["problem"]["constraints"]):
+            raise CheckpointError(f"{path} was saved with other constraints than those given.")
+        return optimizer
+
+    def __reduce__(self) -> Any:
+        return _unpickled, (type(self), *checkpoint.pack(self._snapshot()), self._constraints.each)
+
+    def __repr__(self) -> str:
+        driver = self._driver
+        runs = f" in {driver.runs} runs" if driver.search.batch else ""
+        return (
+            f"<Optimizer {self.recipe.name}: {driver.space.n} variables, "
+            f"{driver.best.standing.evaluations.sum()} evaluations{runs}>"
+        )
+
+    def _points(self, given: Any) -> Array:
+        points, x0 = inputs.floats(given, "points"), self._driver.space.x0
+        if points.shape == x0.shape:
+            points = points[..., None, :]
+        elif points.shape == (0,):
+            points = np.empty((*x0.shape[:-1], 0, x0.shape[-1]))
+        if points.shape[:-2] + points.shape[-1:] != x0.shape:
+            shape = ", ".join(map(str, (*x0.shape[:-1], "k", x0.shape[-1])))
+            raise ValueError(f"points must have the shape ({shape}), not {points.shape}.")
+        message = "points must be finite, but one has {0} for variable {i}."
+        inputs.require(np.isfinite(points), message, points)
+        return points
+
+    def _constrained(self, points: Array, values: Array, given: Any, needed: Array | None) -> Array:
+        """Each value, followed by the point's constraints."""
+        constraints, shape = self._constraints, points.shape[:-1]
+        if not points.size:
+            return values
+        if given is not None:
+            rows = constraints.told(given, shape)
+        else:
+            needed = np.ones(shape, bool) if needed is None else needed
+            inside = self._driver.space.nearest(points[needed])
+            measured = [constraints.joined(constraints.measure(point)) for point in inside]
+            rows = np.full((*shape, len(measured[0])), np.nan)
+            rows[needed] = measured
+        return np.concatenate((values, constraints.signed(rows)), axis=-1)
+
+    def _count(self, points: Array, outcomes: Array, real: Array | None = None) -> None:
+        """Let evaluated points compete for the best."""
+        values, best = outcomes[..., 0], self._driver.best
+        if real is None and not self._constraints.each:
+            best.add(points, values)
+            return
+        signed = outcomes[..., 1:]
+        feasible = self._constraints.excess(signed) == 0
+        real = np.ones(values.shape, bool) if real is None else real
+        best.add_judged(points, values, self._constraints.violation(signed), feasible, real)
+
+    def _problem(self) -> dict[str, Any]:
+        space = self._driver.space
+        return {
+            "x0": space.x0,
+            "bounds": np.stack((space.low, space.high), axis=-1),
+            "integrality": space.integer,
+            "sigma0": space.sigma0,
+            "constraints": self._constraints.limits(),
+        }
+
+    def _snapshot(self) -> dict[str, Any]:
+        return {
+            "recipe": self.recipe.to_data(),
+            "problem": self._problem(),
+            "widths": self._constraints.widths,
+            "driver": self._driver.snapshot(),
+            "exchange": self._exchange.snapshot(),
+            "notes": self._notes,
+        }
+
+    @classmethod
+    def _restored(cls, state: dict[str, Any], constraints: Any = ()) -> "Optimizer":
+        problem = state["problem"]
+        self = cls.__new__(cls)
+        Optimizer.__init__(
+            self,
+            Recipe.from_data(state["recipe"]),
+            problem["x0"],
+            problem["sigma0"],
+            bounds=problem["bounds"],
+            integrality=problem["integrality"],
+            constraints=constraints,
+            seed=0,
+            runs=len(problem["x0"]) if problem["x0"].ndim == 2 else None,
+        )
+        self._constraints.restore(problem["constraints"], state["widths"])
+        self._driver.restore(state["driver"])
+        self._exchange = Exchange(self._driver)
+        self._exchange.restore(state["exchange"])
+        self._notes = state["notes"]
+        return self
+
+
+def same(one: Any, other: Any) -> bool:
+    """Whether two trees hold the same numbers."""
+    mine, theirs = dict(tree.leaves(one)), dict(tree.leaves(other))
+    return mine.keys() == theirs.keys() and all(np.array_equal(mine[k], theirs[k]) for k in mine)
+
+
+def _unpickled(cls: type[Optimizer], text: str, arrays: list[Array], constraints: Any) -> Optimizer:
+    optimizer = cls._restored(checkpoint.unpack(text, arrays))
+    optimizer._constraints.each = constraints
+    return optimizer

@@ -1,0 +1,102 @@
+"""Checkpoint files: NumPy's .npz, with the tree that holds the arrays as JSON."""
+
+import json
+import os
+import secrets
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from slsforge.core import tree
+
+FORMAT = 1
+MARK = "slsforge-checkpoint"
+PathLike = str | os.PathLike[str]
+
+
+class CheckpointError(ValueError):
+    """A file is not a checkpoint, is damaged, or belongs to another problem."""
+
+
+def pack(state: dict[str, Any]) -> tuple[str, list[Any]]:
+    """A tree as text, and copies of its arrays."""
+    arrays: list[Any] = []
+    text = json.dumps({"format": FORMAT, "state": tree.to_data(state, arrays)})
+    return text, [array.copy(order="K") for array in arrays]
+
+
+def unpack(text: str, arrays: list[Any]) -> dict[str, Any]:
+    data = json.loads(text)
+    if data["format"] > FORMAT:
+        raise CheckpointError(
+            f"The checkpoint has format {data['format']}, and this slsforge reads up to {FORMAT}. "
+            "Upgrade slsforge."
+        )
+    return tree.from_data(data["state"], arrays)
+
+
+def located(path: PathLike) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
+def write(path: PathLike, state: dict[str, Any]) -> None:
+    """Replace the file in one step, so that a kill leaves the old checkpoint or the new one."""
+    path = located(path)
+    if is_taken(path):
+        _open(path).close()
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"Cannot save {path}: there is no folder {path.parent}.")
+    text, arrays = pack(state)
+    named = {str(number): array for number, array in enumerate(arrays)}
+    named[MARK] = np.frombuffer(text.encode(), np.uint8)
+    draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
+    try:
+        with open(draft, "xb") as file:
+            np.savez(file, allow_pickle=False, **named)
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: PathLike) -> dict[str, Any]:
+    path = located(path)
+    with _open(path) as archive:
+        try:
+            members = {
+                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
+                for name in archive.namelist()
+            }
+            text = members.pop(MARK).tobytes().decode()
+            return unpack(text, [members[str(number)] for number in range(len(members))])
+        except CheckpointError as error:
+            raise CheckpointError(f"{path}: {error}") from None
+        except Exception as error:
+            raise _refusal(path, f"is damaged ({type(error).__name__}: {error})") from error
+
+
+def is_taken(path: Path) -> bool:
+    """Whether there is something to lose: an empty file, as `tempfile` makes it, is free."""
+    return path.exists() and (path.is_dir() or path.stat().st_size > 0)
+
+
+def _open(path: Path) -> zipfile.ZipFile:
+    try:
+        archive = zipfile.ZipFile(path)
+    except (zipfile.BadZipFile, NotImplementedError):
+        raise _refusal(path, "is not an slsforge checkpoint, or is cut short") from None
+    if f"{MARK}.npy" not in archive.namelist():
+        archive.close()
+        raise _refusal(path, "is not an slsforge checkpoint")
+    return archive
+
+
+def _refusal(path: Path, what: str) -> CheckpointError:
+    return CheckpointError(
+        f"{path} {what}. It is left as it is: give another path, or delete it to start afresh."
+    )

@@ -1,0 +1,185 @@
+"""SciPy's constraints, as one vector of numbers that must be at most 0, or be 0."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slsforge.core.errors import shown, unknown
+from slsforge.core.model import Array
+from slsforge.optimize import inputs
+
+EQUALITY_TOLERANCE = 1e-6
+"""How far from its value an equality may be and still hold."""
+
+
+class Constraint(NamedTuple):
+    """low ≤ function(x, *args) ≤ high, or low ≤ matrix · x ≤ high."""
+
+    low: Array
+    high: Array
+    matrix: Array | None = None
+    function: Callable[..., Any] | None = None
+    args: tuple[Any, ...] = ()
+
+
+class Constraints:
+    """A problem's constraints. How many numbers each function gives is found at its first call."""
+
+    def __init__(self, given: Any, n: int) -> None:
+        if given is None:
+            given = ()
+        if isinstance(given, Mapping | str) or not np.iterable(given):
+            given = (given,)
+        self.each = [_read(one, f"constraints[{i}]", n) for i, one in enumerate(given)]
+        self.widths: tuple[int, ...] | None = None
+        self.equal = np.zeros(0, bool)
+
+    def measure(self, point: Array) -> list[Array]:
+        """What each constraint's function gives at a point."""
+        measured = []
+        for i, one in enumerate(self.each):
+            if one.matrix is not None:
+                with np.errstate(all="ignore"):
+                    measured.append(one.matrix @ point)
+            elif one.function is None:
+                raise ValueError(
+                    f"constraints[{i}] has no function; a checkpoint stores none. Give tell() the "
+                    "constraint_values, or load with Optimizer.load(path, constraints=...)."
+                )
+            else:
+                returned = one.function(point.copy(), *one.args)
+                measured.append(inputs.floats(returned, f"The value of constraints[{i}]").ravel())
+        return measured
+
+    def joined(self, measured: list[Array]) -> Array:
+        """The results of `measure` as one row."""
+        self._know(tuple(map(len, measured)))
+        return np.concatenate(measured)
+
+    def told(self, given: Any, shape: tuple[int, ...]) -> Array:
+        """The user's `constraint_values`, as rows like those of `joined`."""
+        if not self.each:
+            raise ValueError(
+                "constraint_values needs constraints, which say what values are allowed. For "
+                "g(x) ≤ 0, give the Optimizer constraints=NonlinearConstraint(None, -np.inf, 0)."
+            )
+        rows = inputs.floats(given, "constraint_values")
+        if rows.shape == shape or (shape == (1,) and rows.ndim < 2):
+            rows = rows.reshape(*shape, -1)
+        widths = self.widths or self._guessed_widths(rows.shape[-1] if rows.ndim else 1)
+        if rows.shape != (*shape, sum(widths)):
+            raise ValueError(
+                "constraint_values must hold, for each point, the values of all the constraints' "
+                f"functions in order: shape {(*shape, sum(widths))}, not {rows.shape}."
+            )
+        self._know(widths)
+        return rows
+
+    @np.errstate(all="ignore")
+    def signed(self, rows: Array) -> Array:
+        """Rows of the functions' values as rows of g ≤ 0, or of g = 0 where `equal`."""
+        return self._sign * (rows[..., self._column] - self._limit)
+
+    def violation(self, signed: Array) -> Array:
+        """By how much the worst constraint is missed: SciPy's maxcv."""
+        return np.where(self.equal, np.abs(signed), signed).max(axis=-1, initial=0.0)
+
+    def excess(self, signed: Array) -> Array:
+        """The violation of a point that is infeasible, and 0 for one that is feasible."""
+        holds = np.where(self.equal, np.abs(signed) <= EQUALITY_TOLERANCE, signed <= 0)
+        return np.where(holds.all(axis=-1), 0, self.violation(signed))
+
+    def _guessed_widths(self, total: int) -> tuple[int, ...]:
+        """A function with one number on each side takes the values that the others leave."""
+        widths = [len(one.low) for one in self.each]
+        unsure = [i for i, one in enumerate(self.each) if one.matrix is None and widths[i] == 1]
+        if (spare := total - sum(widths)) > 0 and unsure:
+            if len({(self.each[i].low[0], self.each[i].high[0]) for i in unsure}) > 1 or (
+                unsure[-1] - unsure[0] >= len(unsure)
+            ):
+                raise ValueError(
+                    f"It is not clear which of the {total} constraint_values belong to which "
+                    "constraint. Give each constraint's limits as arrays, one entry per value."
+                )
+            widths[unsure[0]] += spare
+        return tuple(widths)
+
+    def _know(self, widths: tuple[int, ...]) -> None:
+        if widths == self.widths:
+            return
+        for i, (one, width) in enumerate(zip(self.each, widths, strict=True)):
+            expected = self.widths[i] if self.widths else len(one.low)
+            if width != expected and (self.widths or expected != 1):
+                raise ValueError(f"constraints[{i}] gave {width} values, and must give {expected}.")
+        low, high = (
+            np.concatenate([np.broadcast_to(c[side], w) for c, w in zip(self.each, widths)])  # noqa: B905
+            for side in (0, 1)
+        )
+        upper, lower = np.flatnonzero(high < np.inf), np.flatnonzero((low > -np.inf) & (low < high))
+        self._column = np.concatenate((upper, lower))
+        self._limit = np.concatenate((high[upper], low[lower]))
+        self._sign = np.repeat([1.0, -1.0], [len(upper), len(lower)])
+        self.equal, self.widths = (low == high)[self._column], widths
+
+    def limits(self) -> list[tuple[Array, Array, Array | None]]:
+        """All of the constraints that is data."""
+        return [(one.low, one.high, one.matrix) for one in self.each]
+
+    def restore(self, limits: Any, widths: tuple[int, ...] | None) -> None:
+        """Take the stored limits, and keep whatever functions there are."""
+        self.each = self.each or [Constraint(*stored) for stored in limits]
+        if widths:
+            self._know(widths)
+
+
+def _read(given: Any, name: str, n: int) -> Constraint:
+    if isinstance(given, Mapping):
+        return _from_dict(given, name)
+    if not (hasattr(given, "lb") and hasattr(given, "ub")):
+        raise TypeError(
+            f"{name} must be a NonlinearConstraint, a LinearConstraint, Bounds or a dict, as in "
+            f"SciPy, not {shown(given)}. For g(x) ≤ 0, write NonlinearConstraint(g, -np.inf, 0)."
+        )
+    if np.any(given.keep_feasible):
+        raise ValueError(
+            f"{name} has keep_feasible, but the search evaluates points that violate constraints. "
+            "Use bounds, which always hold, or let the objective return NaN where it is undefined."
+        )
+    function, matrix = getattr(given, "fun", None), None
+    if not hasattr(given, "fun"):
+        matrix = getattr(given, "A", None)
+        matrix = np.eye(n) if matrix is None else matrix
+        matrix = inputs.floats(matrix.toarray() if hasattr(matrix, "toarray") else matrix, name)
+        if matrix.shape[1:] != (n,):
+            raise ValueError(f"{name} has a matrix of shape {matrix.shape} for {n} variables.")
+    elif not (function is None or callable(function)):
+        raise TypeError(f"The function of {name} is {shown(function)}, which cannot be called.")
+    sides = [inputs.floats(side, f"The limits of {name}").ravel() for side in (given.lb, given.ub)]
+    width = max(map(len, sides)) if matrix is None else len(matrix)
+    if {len(side) for side in sides} - {1, width}:
+        raise ValueError(f"{name} has {len(sides[0])} low and {len(sides[1])} high limits.")
+    low, high = (np.broadcast_to(side, width).copy() for side in sides)
+    inputs.require(
+        (low <= high) & (low < np.inf) & (high > -np.inf),
+        f"Entry {{i}} of {name} has the limits ({{0}}, {{1}}), and no number lies between them.",
+        *(low, high),
+    )
+    return Constraint(low, high, matrix, function)
+
+
+def _from_dict(given: Mapping[str, Any], name: str) -> Constraint:
+    for key in given:
+        if key not in (keys := ("type", "fun", "args", "jac")):
+            raise ValueError(f"{name}: {unknown('key', key, keys)}")
+    kind = str(given.get("type")).lower()
+    if kind not in ("eq", "ineq"):
+        raise ValueError(
+            f'The "type" of {name} must be "eq" for fun(x) = 0 or "ineq" for fun(x) ≥ 0, '
+            f"not {shown(given.get('type'))}."
+        )
+    if not callable(given.get("fun")):
+        raise TypeError(f'The "fun" of {name} must be a function, not {shown(given.get("fun"))}.')
+    high, args = 0.0 if kind == "eq" else np.inf, given.get("args", ())
+    args = tuple(args) if isinstance(args, tuple | list) else (args,)
+    return Constraint(np.zeros(1), np.full(1, high), None, given["fun"], args)

@@ -1,0 +1,123 @@
+"""A search on a real problem: what is done to values before, and to runs after, a generation."""
+
+from typing import Any
+
+import numpy as np
+
+from slsforge.core.generation import Generation
+from slsforge.core.loop import Loop
+from slsforge.core.model import Array
+from slsforge.core.population import Population
+from slsforge.core.recipe import Recipe
+from slsforge.core.search import Search
+from slsforge.optimize.best import Best
+from slsforge.optimize.constraints import Constraints
+from slsforge.optimize.frame import Frame
+from slsforge.optimize.history import Recorder
+from slsforge.optimize.space import Space
+
+
+class Driver:
+    """The engine's search, with the frame that it is seen through and the records of its runs."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        space: Space,
+        constraints: Constraints,
+        seeds: list[np.random.SeedSequence],
+        history: bool,
+    ) -> None:
+        self.space, self.constraints, self.runs = space, constraints, len(seeds)
+        self.frame = Frame(space, self.runs)
+        self.search = Search(recipe, self.frame.first_centers(space.x0), self.frame.sigma, seeds)
+        self.best = Best(space.x0)
+        self.recorder = Recorder(recipe, self.search.batch) if history else None
+        self.finished = 0
+        """How many generations have ended, in any loop."""
+        self._earlier = np.zeros(self.runs, dtype=int)
+        self._restarts = np.zeros(self.runs, dtype=int)
+
+    def begin_at(self, centers: Array) -> None:
+        old = self.search
+        self.search = Search(
+            old.recipe, centers.reshape(*old.batch, -1), self.frame.sigma, old.seeds
+        )
+
+    def outward(self, loop: Loop, points: Array) -> Array:
+        """The user's points for a loop's. The start is x0 exactly, whatever the maps round."""
+        if self.frame.identity:
+            return points
+        mapped = self.frame.outward(loop.runs, points)
+        if loop.number:
+            return mapped
+        x0 = np.atleast_2d(self.space.x0)[loop.runs, None]
+        at_start = (points == self.frame.first_centers(x0)).all(axis=-1, keepdims=True)
+        return np.where(at_start, x0, mapped)
+
+    def values(
+        self, loop: Loop, points: Array, outcomes: Array, needed: Array | None = None
+    ) -> Array:
+        """What the engine ranks its `points` by."""
+        return outcomes[..., 0]
+
+    def tell(self, loop: Loop, values: Array, extra: Population | None) -> bool:
+        """Answer the loop's request, and say whether that ended its generation."""
+        generation = self.search.tell(loop, values, extra)
+        if generation is not None:
+            self._ended(loop, generation)
+        return generation is not None
+
+    def learn(self, loop: Loop, population: Population) -> None:
+        self._ended(loop, self.search.learn(loop, population))
+
+    def generations(self) -> Array:
+        """How many generations each run has finished, over all its starts."""
+        counts = self._earlier.copy()
+        for loop in self.search.loops:
+            counts[loop.runs] += loop.number
+        return counts
+
+    def _ended(self, loop: Loop, generation: Generation) -> None:
+        self.finished += 1
+        if self.recorder is not None:
+            self._record(self.recorder, generation)
+        if generation.reasons:
+            for run in generation.runs.reshape(-1).tolist():
+                if len(self.search.attempts[run]) > self._restarts[run]:
+                    self._restarts[run] += 1
+                    self._earlier[run] += generation.number + 1
+                    self.frame.reset(run)
+
+    def _record(self, recorder: Recorder, generation: Generation) -> None:
+        standing, frame, runs = self.best.standing, self.frame, generation.runs
+        if frame.identity:
+            recorder.record(generation, standing.evaluations, standing.fun)
+            return
+
+        def to_user(points: Array) -> Array:
+            rows = points.reshape(*runs.shape, -1, points.shape[-1])
+            mapped = frame.outward(runs, rows, rounded=rows.ndim == points.ndim)
+            return mapped.reshape(*points.shape[:-1], -1)
+
+        units = np.zeros(self.space.n)
+        units[self.space.free] = frame.unit
+        recorder.record(generation, standing.evaluations, standing.fun, to_user, units)
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "search": self.search.snapshot(),
+            "frame": self.frame.snapshot(),
+            "best": self.best.standing,
+            "history": self.recorder and self.recorder.snapshot(),
+            "earlier": self._earlier,
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        recipe = self.search.recipe
+        self.search = Search.restored(recipe, snapshot["search"])
+        self.frame.restore(snapshot["frame"])
+        self.best.restore(snapshot["best"])
+        self.recorder = snapshot["history"] and Recorder.restored(recipe, snapshot["history"])
+        self._earlier = snapshot["earlier"]
+        self._restarts = np.array([len(attempts) for attempts in self.search.attempts])

@@ -1,0 +1,162 @@
+"""What users pass in, as arrays of floats, or else an error that says what is wrong."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from slsforge.core.errors import shown
+from slsforge.core.model import Array
+
+
+def floats(given: Any, name: str) -> Array:
+    """A new array of floats. Text, None and complex numbers are refused, not converted."""
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise ValueError(
+            f"{name} must be numbers in rows of equal length, not {shown(given)}."
+        ) from None
+    if array.dtype.kind not in "fiub":
+        for entry in np.asarray(given, dtype=object).flat:
+            if not hasattr(entry, "__float__") or isinstance(entry, str | complex | np.complex64):
+                raise TypeError(
+                    f"{name} must be real numbers, but holds {type(entry).__name__} {shown(entry)}."
+                )
+    if np.ma.isMaskedArray(given):
+        return given.astype(float).filled(np.nan)
+    return np.array(array, dtype=float, order="C")
+
+
+def whole(given: Any, name: str) -> int:
+    """A count from 1, which may be written as 1e4."""
+    if isinstance(given, bool) or not isinstance(given, numbers.Real):
+        raise TypeError(f"{name} must be a whole number, not {shown(given)}.")
+    if not (1 <= float(given) < np.inf and given == int(given)):  # type: ignore[call-overload]
+        raise ValueError(f"{name} must be a whole number from 1, not {given}.")
+    return int(given)  # type: ignore[call-overload]
+
+
+def start(x0: Any, runs: int | None) -> Array:
+    """The start of each run, (n,) or (runs, n)."""
+    array = np.atleast_1d(floats(x0, "x0"))
+    batch = () if runs is None else (runs,)
+    if array.shape[:-1] not in ((), batch) or not array.size:
+        several = "" if runs is None else f", or one such row for each of the {runs} runs"
+        raise ValueError(
+            f"x0 must be one number per variable{several}, but has shape {array.shape}."
+        )
+    require(np.isfinite(array), "x0 must be finite, but variable {i} is {0}.", array)
+    return np.broadcast_to(array, (*batch, array.shape[-1]))
+
+
+def per_variable(given: Any, name: str, n: int) -> Array:
+    array = floats(given, name)
+    if array.shape not in ((), (1,), (n,)):
+        raise ValueError(
+            f"{name} must be one entry, or one for each of the {n} variables, "
+            f"but has shape {array.shape}."
+        )
+    return np.broadcast_to(array, n)
+
+
+def box(bounds: Any, n: int) -> tuple[Array, Array]:
+    """The low and the high bound of each variable, infinite where there is none."""
+    if bounds is None:
+        return np.full(n, -np.inf), np.full(n, np.inf)
+    if hasattr(bounds, "lb") and hasattr(bounds, "ub"):
+        low, high = (
+            per_variable(np.where(np.equal(side, None), none, side), "Each side of bounds", n)  # type: ignore[call-overload]
+            for side, none in ((bounds.lb, -np.inf), (bounds.ub, np.inf))
+        )
+    else:
+        low, high = _pairs(bounds, n).T
+    require(
+        (low <= high) & (low < np.inf) & (high > -np.inf),
+        "The bounds of variable {i} are ({0}, {1}), and no number lies between them. "
+        "Give (low, high), with None for no bound.",
+        low,
+        high,
+    )
+    return low.copy(), high.copy()
+
+
+def _pairs(bounds: Any, n: int) -> Array:
+    wanted = f"bounds must be one (low, high) pair for each of the {n} variables"
+    if not np.iterable(bounds):
+        raise ValueError(f"{wanted}, not {shown(bounds)}.")
+    pairs = []
+    for i, pair in enumerate(bounds):
+        if not np.iterable(pair) or isinstance(pair, str) or len(pair := list(pair)) != 2:
+            raise ValueError(
+                f"{wanted}, but variable {i} has {shown(pair)}. For the same pair everywhere write "
+                f"[(low, high)] * {n}; for two lists, scipy.optimize.Bounds(lows, highs)."
+            )
+        low, high = (
+            -np.inf if pair[0] is None else pair[0],
+            np.inf if pair[1] is None else pair[1],
+        )
+        if i == n:
+            raise ValueError(f"{wanted}, but goes on with ({low}, {high}) for a variable {i}.")
+        pairs.append((low, high))
+    if len(pairs) < n:
+        raise ValueError(f"{wanted}, but has {len(pairs)}: variable {len(pairs)} has none.")
+    array = floats(pairs, "bounds")
+    if array.shape != (n, 2):
+        raise ValueError(f"{wanted}, but has shape {array.shape}.")
+    return array
+
+
+def whole_variables(integrality: Any, n: int) -> Array:
+    flags = per_variable(False if integrality is None else integrality, "integrality", n)
+    require(
+        (flags == 0) | (flags == 1),
+        "integrality must be true or false for each variable, not a list of indices, "
+        "but variable {i} has {0:g}.",
+        flags,
+    )
+    return flags == 1
+
+
+def require(holds: Array, message: str, *arrays: Array) -> None:
+    """Raise for the first variable, {i}, at which `holds` is false; {0}, {1} are its entries."""
+    if not holds.all():
+        place = tuple(np.argwhere(~holds)[0])
+        entries = [np.broadcast_to(array, holds.shape)[place] for array in arrays]
+        raise ValueError(message.format(*entries, i=place[-1]))
+
+
+def value(returned: Any) -> float:
+    """What the objective returned for one point."""
+    if isinstance(returned, float):
+        return returned
+    try:
+        array = floats(returned, "The value")
+    except (TypeError, ValueError):
+        raise TypeError(
+            f"The objective must return one number, not {type(returned).__name__} "
+            f"{shown(returned)}. For a failed evaluation, return NaN."
+        ) from None
+    if array.size != 1:
+        raise ValueError(
+            f"The objective must return one number, but returned shape {array.shape}: "
+            f"{shown(returned)}."
+        )
+    return array.item()
+
+
+def values(given: Any, shape: tuple[int, ...], name: str = "values") -> Array:
+    """One float for each point, where `shape` is that of the points without their last axis."""
+    try:
+        array = floats(given, name)
+    except ValueError:
+        array = np.array([value(entry) for entry in given])
+    except TypeError as error:
+        raise TypeError(f"{error} For a failed evaluation, give NaN.") from None
+    if array.shape == shape:
+        return array
+    if array.shape == (*shape, 1) or (shape[-1] == 1 and array.shape == shape[:-1]):
+        return array.reshape(shape)
+    raise ValueError(
+        f"{name} must be one number for each point, of shape {shape}, but has shape {array.shape}."
+    )
