@@ -247,9 +247,12 @@ def plot(
         heights = curve(grid)
         axes.plot(grid, np.where(heights < -0.05, np.nan, heights), color=colour)
         run = partial(measure, recipe, dimension, noise=noise, **options)
-        held = list(peak * np.array([0.25, 0.5, 1, 1.5, 2]) if steps is None else steps)
+        held = list(peak * np.array([0.25, 0.5, 1, 1.5]) if steps is None else steps)
         if held:
-            mark(axes, held, [run(step=one).progress_per_evaluation for one in held], color=colour)
+            # A held step has little to settle, and one that is too large soon drives a run away.
+            brief = partial(run, warm_up=options.get("warm_up", 30))
+            rates = [brief(step=one).progress_per_evaluation for one in held]
+            mark(axes, held, rates, color=colour)
         free = run()
         star = {"marker": "*", "markersize": 12, "label": style.literal(recipe.name)}
         mark(axes, [free.step], [free.progress_per_evaluation], color=colour, **star)

@@ -1,4 +1,4 @@
-"""How the engine's measurements approach the theory for n → ∞ (about three minutes).
+"""How the engine's measurements approach the theory for n → ∞ (about 80 seconds).
 
 python tests/benchmarks/finite_dimension.py
 """

@@ -1,6 +1,6 @@
 """Pošík's (2010) Figure 1: four ways to estimate the shape, on the 2-D Rosenbrock function."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -82,9 +82,9 @@ def _draw_run(axes: Axes, runs: Runs) -> None:
     look = {"edgecolor": style.SKY, "linewidth": 0.6, "label": "sampling ellipses, 2σ"}
     style.ellipses(axes, centers, covariances, 2, **look)
     axes.plot(*centers.T, color=style.BLUE, linewidth=1.3, label="path of the center")
-    star = {"markerfacecolor": "none", "markersize": 19, "label": "optimum"}
+    star: dict[str, Any] = {"markerfacecolor": "none", "markersize": 19, "label": "optimum"}
     axes.plot(1, 1, "*", color=style.GREEN, **star)
-    cross = {"markersize": 11, "markeredgewidth": 2.2, "label": "generation 50"}
+    cross: dict[str, Any] = {"markersize": 11, "markeredgewidth": 2.2, "label": "generation 50"}
     axes.plot(*centers[HALFWAY], "x", color=style.RED, **cross)
     axes.plot(*centers[LAST], "o", color=style.BLACK, markersize=5, label="generation 100")
     axes.set(xlabel="$x_1$", ylabel="$x_2$")

@@ -1,5 +1,7 @@
 """Figures 9 and 10 of Hansen, Arnold and Auger (2015), and their Eqs. 21 to 23 as a picture."""
 
+from typing import Any
+
 import numpy as np
 
 from slsforge.teach import progress, style, theory
@@ -22,7 +24,11 @@ def cigar(seed: int) -> Drawing:
         gains = theory.cigar_progress(grid * STEP_UNIT, *SIZES, condition) / GAIN_UNIT
         axes.plot(grid, gains, color=colour, label=f"ξ = {condition}")
         # The center settles at its distance from the axis in some n generations.
-        effort = {"warm_up": 0 if condition == 1 else 3 * n, "generations": n, "runs": 6}
+        effort: dict[str, Any] = {
+            "warm_up": 0 if condition == 1 else 3 * n,
+            "generations": n,
+            "runs": 6,
+        }
         for relative in marked:
             step = relative * STEP_UNIT
             result = progress.measure(
@@ -46,7 +52,7 @@ def csa_on_cigar(seed: int) -> Drawing:
     grid, marked = np.geomspace(1, 100, 300), (1.5, 4, 10, 100)
     adapted, best = theory.cigar_csa(*SIZES, grid), theory.cigar_optimum(*SIZES, grid)
     strategy = truncation_es(*SIZES, CSA)
-    effort = {"warm_up": 2 * n, "generations": n, "runs": 6, "seed": seeds}
+    effort: dict[str, Any] = {"warm_up": 2 * n, "generations": n, "runs": 6, "seed": seeds}
     measured = [progress.measure(strategy, n, condition=value, **effort) for value in marked]
     for index, (axes, name, unit) in enumerate(
         [(steps, "σ*/(μc)", STEP_UNIT), (gains, "Δ*/(μc²)", GAIN_UNIT)]
@@ -76,12 +82,13 @@ def parabolic_ridge(seed: int) -> Drawing:
     step_unit, progress_unit = STEP_UNIT / n, GAIN_UNIT / n
     grid = np.linspace(0, 6.3, 200)
     axes.plot(grid, theory.ridge_progress(grid * step_unit, *SIZES, n) / progress_unit)
-    effort = {"warm_up": n, "generations": n, "runs": 8, "seed": seeds}
-    for relative in (0.4, 1.5, 3, 6):
+    effort: dict[str, Any] = {"warm_up": n, "generations": n, "runs": 8, "seed": seeds}
+    held = 0.4, 1.5, 3, 6
+    for relative in held:
         step = relative * step_unit
         result = progress.measure_on_ridge(truncation_es(*SIZES), n, step=step, **effort)
         point = result.progress.scaled(1 / progress_unit)
-        label = "σ held" if not rows else None
+        label = "σ held" if relative == held[0] else None
         progress.mark(axes, [relative], [point], color=style.BLUE, label=label)
         predicted = theory.ridge_progress(step, *SIZES, n) / progress_unit
         rows.append(beside(f"φ nξ/(μc²) at σ nξ/(μc) = {relative}", n, predicted, point))

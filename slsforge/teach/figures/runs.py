@@ -132,7 +132,7 @@ def adaptation(seed: int) -> Drawing:
     principal.set(xlim=(0, x[-1]), xlabel="evaluations")
     coordinates.set_xlabel("evaluations")
 
-    mark = np.searchsorted(x, 5500)
+    mark = int(np.searchsorted(x, 5500))
     first, last = ellipsoid(trace.centers[[mark, -1]])
     speed = N / 2 * np.log(first / last) / (x[-1] - x[mark])
     reference = progress.measure(_one_fifth_rule(), N, warm_up=100, runs=400, seed=seed).progress

@@ -1,5 +1,7 @@
 """Figures 4, 6, 7 and 8 of Hansen, Arnold and Auger (2015): progress on the sphere."""
 
+from typing import Any
+
 import numpy as np
 
 from slsforge.teach import progress, style, theory
@@ -16,7 +18,7 @@ def one_plus_one(seed: int) -> Drawing:
             grid, theory.one_plus_one_progress(grid, n), color=colour, label=f"n = {n or '∞'}"
         )
         size = n or 200
-        effort = {"warm_up": 1, "generations": 80, "runs": 500 if n else 150}
+        effort: dict[str, Any] = {"warm_up": 1, "generations": 80, "runs": 500 if n else 150}
         measured = [
             progress.measure("one-plus-one-es", size, step=step, seed=seeds, **effort).progress
             for step in steps
@@ -126,7 +128,7 @@ def noise(seed: int) -> Drawing:
     axes.plot(grid, peaks, "--", color=style.BLACK, label="(1+1)-ES")
     for strength in (0.4, 0.8, 1.5):
         n, best = 200, theory.one_plus_one_optimum(noise=strength)
-        effort = {"warm_up": 100, "generations": 200, "runs": 50, "seed": seeds}
+        effort: dict[str, Any] = {"warm_up": 100, "generations": 200, "runs": 50, "seed": seeds}
         result = progress.measure("one-plus-one-es", n, step=best.step, noise=strength, **effort)
         progress.mark(axes, [strength], [result.progress], color=style.BLACK)
         rows.append(beside(f"(1+1), σ_ε* = {strength}", n, best.progress, result.progress))
@@ -147,7 +149,7 @@ def csa_in_noise(seed: int) -> Drawing:
     adapted = theory.sphere_csa(selected, offspring, grid * units[0])
     best = theory.sphere_optimum(selected, offspring, grid * units[0])
     strategy = truncation_es(selected, offspring, CSA)
-    effort = {"warm_up": n, "generations": n, "runs": 6, "seed": seeds}
+    effort: dict[str, Any] = {"warm_up": n, "generations": n, "runs": 6, "seed": seeds}
     measured = [progress.measure(strategy, n, noise=e * units[0], **effort) for e in marked]
     for index, (axes, name) in enumerate([(steps, "σ*/(μc)"), (rates, "φ*/(μc²)")]):
         unit = units[index]
