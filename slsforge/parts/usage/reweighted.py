@@ -1,6 +1,6 @@
 """Weights that undo the pull of the sampling density."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from slsforge.core.model import Array, Setup
 from slsforge.core.part import Features, Need, part
 from slsforge.core.settings import flag, nested
 from slsforge.core.slots import Usage
+from slsforge.core.tree import lazy
 
 
 @part("reweighted")
@@ -56,17 +57,23 @@ class Reweighted(Usage):
             signed = signed * np.ones_like(positive[..., :1])
             head = signed[..., :selected]
             head[...] = head.sum(axis=-1, keepdims=True) * positive[..., : head.shape[-1]]
-        weights = Weights(positive, signed)
-        # These weights favour long draws, which a path would take for a step that is too short.
-        draws = generation.gaussian[..., :selected, :]
-        expected = np.vecdot(positive**2, np.vecdot(draws, draws)) / generation.sizes.n
-        weights.unit = positive / np.sqrt(np.maximum(expected, 1 / weights.mu_eff))[..., None]
-        return weights
+        return _FavouringLong(positive, signed, generation.gaussian[..., :selected, :])
 
     def remark(self, features: Features) -> str | None:
         if "weights" in features.reads or self.spread:
             return super().remark(features)
         return 'the reweighting has no effect here: set center = "weighted-mean", or `spread`'
 
-    def reads(self) -> Collection[str]:
-        return ()
+
+class _FavouringLong(Weights):
+    """Weights that favour long draws, which a path would take for a step that is too short."""
+
+    def __init__(self, positive: Array, signed: Array, draws: Array) -> None:
+        super().__init__(positive, signed)
+        self.draws = draws
+
+    @lazy
+    def unit(self) -> Array:
+        lengths = np.vecdot(self.draws, self.draws) / self.draws.shape[-1]
+        excess = self.mu_eff * np.vecdot(self.positive**2, lengths)
+        return super().unit / np.sqrt(np.maximum(excess, 1))[..., None]
