@@ -112,7 +112,8 @@ class NoiseHandling(Evaluation):
 
     def footprint(self, sizes: Sizes) -> tuple[float, str]:
         copies = 3 if self.answer == "repeats" else 8
-        return copies * self.most * sizes.offspring * sizes.n, "Set a smaller `evaluation.most`."
+        most = self.worked_out(sizes._asdict()).most
+        return copies * most * sizes.offspring * sizes.n, "Set a smaller `evaluation.most`."
 
     def _tolerated(self, state: Effort) -> Array | float:
         """Repeats lessen the rank changes. A larger population does not, but it bears more."""
