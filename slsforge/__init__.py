@@ -40,6 +40,8 @@ from slsforge.optimize.optimizer import Optimizer as Optimizer
 
 _ON_DEMAND = {
     "check_part": "slsforge.lab.check",
+    "OptunaSampler": "slsforge.optimize.optuna_sampler",
+    "scipy_method": "slsforge.optimize.scipy_method",
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from slsforge.cli import catalog, design, reproduce, study
+from slsforge.cli import catalog, design, diagnose, plot, reproduce, run, study
 from slsforge.core.errors import PartError
 
 app = typer.Typer(
@@ -20,6 +20,9 @@ app.command("reproduce")(reproduce.reproduce)
 app.command("list")(catalog.list_catalog)
 app.command("show")(catalog.show)
 app.command("diff")(catalog.diff)
+app.command("run")(run.run)
+app.command("plot")(plot.plot)
+app.command("diagnose")(diagnose.diagnose)
 app.command("study")(study.study)
 app.command("design")(design.design)
 

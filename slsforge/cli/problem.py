@@ -1,14 +1,16 @@
 """The options that state a problem, and what they mean to `minimize`."""
 
 import tomllib
-from collections.abc import Iterable
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import typer
 
+from slsforge.cli.common import failure
 from slsforge.core.recipe import Recipe
 from slsforge.files.recipes import recipe as find_recipe
+from slsforge.optimize import inputs
 
 DEFAULT_DIMENSION = 10
 LARGEST_DIMENSION = 10**7
@@ -107,7 +109,12 @@ def minimize_arguments(
     """The keyword arguments of `minimize`, all but the recipe, for the options of this module."""
     from slsforge.lab import problems
 
-    found, own = problems.problem(problem), ":" in problem
+    try:
+        found, own = problems.problem(problem), ":" in problem
+    except Exception as error:
+        if isinstance(error, ValueError) and f'"{problem}"' in str(error):
+            raise
+        raise ValueError(f'Importing "{problem}" {failure(error)}') from error
     texts = {"--x0": x0, "--sigma0": sigma0, "--shift": shift}
     lists = {option: _numbers(option, text) for option, text in texts.items() if text is not None}
     if bounds is not None:
@@ -115,7 +122,7 @@ def minimize_arguments(
     n = _dimension(dimension, lists, own)
     each = {option: np.broadcast_to(a, (n, *a.shape[1:])) for option, a in lists.items()}
 
-    function = found.function
+    function = _Reported(found.function, problem) if own else found.function
     if rotate:
         if n > LARGEST_ROTATION:
             raise ValueError(f"--rotate takes at most {LARGEST_ROTATION:,} variables, not {n:,}.")
@@ -140,6 +147,23 @@ def minimize_arguments(
         "seed": seed,
         "vectorized": found.vectorized,
     }
+
+
+class _Reported(NamedTuple):
+    """A user's function whose faults become one line, in a worker too."""
+
+    function: Callable[..., Any]
+    name: str
+
+    def __call__(self, x: np.ndarray) -> float:
+        try:
+            returned = self.function(x)
+        except Exception as error:
+            raise ValueError(f'"{self.name}" {failure(error)}') from error
+        try:
+            return inputs.value(returned)
+        except TypeError as error:
+            raise ValueError(str(error)) from None
 
 
 def _items(text: str) -> list[str]:

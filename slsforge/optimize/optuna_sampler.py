@@ -1,0 +1,252 @@
+"""Any recipe as a sampler of Optuna.
+
+The study holds no optimiser. Each trial has a record of what was told and asked for it, and of
+the trial before it. A sampler that meets records it has not made repeats them, and so stands
+where their maker stood: after a reload, or beside other processes.
+"""
+
+import bisect
+import hashlib
+import math
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+try:
+    from optuna import Study
+    from optuna.distributions import distribution_to_json
+    from optuna.samplers import BaseSampler, RandomSampler
+    from optuna.search_space import intersection_search_space
+    from optuna.study import StudyDirection
+    from optuna.trial import FrozenTrial, TrialState
+except ModuleNotFoundError as error:
+    raise ImportError('The Optuna sampler needs Optuna: pip install ".[optuna]"') from error
+
+from slsforge.core.errors import shown
+from slsforge.files.recipes import RecipeLike
+from slsforge.files.recipes import recipe as find_recipe
+from slsforge.optimize.optimizer import Optimizer
+from slsforge.optimize.optuna_space import Coding, is_searched
+
+RECORD = "slsforge:1"
+"""The system attribute of a trial that holds its record, with the version of the format."""
+
+
+class OptunaSampler(BaseSampler):
+    """Draws the parameters of a study from a recipe.
+
+    Args:
+        recipe: A name, a path or a `Recipe`.
+        x0: Parameters to start from, by name; the others start in the middle of their range.
+        sigma0: The first deviation, as a share of each parameter's range.
+        seed: A whole number, or None for an unseeded study.
+        independent_sampler: Draws the first trial, and parameters that not every completed trial
+            has with the same range. By default at random.
+    """
+
+    def __init__(
+        self,
+        recipe: RecipeLike = "ipop-cma-es",
+        *,
+        x0: Mapping[str, Any] | None = None,
+        sigma0: float = 0.2,
+        seed: int | None = None,
+        independent_sampler: BaseSampler | None = None,
+    ) -> None:
+        if not (isinstance(sigma0, int | float) and 0 < sigma0 <= 1):
+            raise ValueError(f"sigma0 is a share of each range, from 0 to 1, not {shown(sigma0)}.")
+        self.recipe, self.x0, self.sigma0 = find_recipe(recipe), dict(x0 or {}), float(sigma0)
+        self._random = np.random.default_rng(seed)
+        self._independent = independent_sampler or RandomSampler(int(self._random.integers(2**32)))
+        self._forget()
+
+    def _forget(self) -> None:
+        self._lock = threading.Lock()
+        self._chain: _Chain | None = None
+        self._own: set[int] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_lock", "_chain", "_own")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._forget()
+
+    def reseed_rng(self) -> None:
+        self._independent.reseed_rng()
+
+    def before_trial(self, study: Study, trial: FrozenTrial) -> None:
+        self._own.add(trial.number)
+        self._independent.before_trial(study, trial)
+
+    def after_trial(
+        self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+    ) -> None:
+        self._own.discard(trial.number)
+        self._independent.after_trial(study, trial, state, values)
+
+    def sample_independent(
+        self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: Any
+    ) -> Any:
+        return self._independent.sample_independent(study, trial, param_name, param_distribution)
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
+        self._raise_error_if_multi_objective(study)
+        shared = intersection_search_space(_trials(study))
+        return {name: each for name, each in shared.items() if is_searched(each)}
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, Any]
+    ) -> dict[str, Any]:
+        if not search_space:
+            return {}
+        with self._lock:
+            trials = _trials(study)
+            chain = self._caught_up(study, trials, search_space)
+            # Other processes may be drawing for the trials just before: leave them their points.
+            ahead = sum(
+                other.state == TrialState.RUNNING
+                and RECORD not in other.system_attrs
+                and other.number not in self._own
+                for other in trials[max(chain.seen + 1, trial.number - 64) : trial.number]
+            )
+            record = {
+                "search": chain.search,
+                "seed": chain.seed,
+                "after": chain.head,
+                "length": chain.length + 1,
+                "told": [t.number for t in trials if t.state.is_finished() and chain.lacks(t)],
+                "asked": ahead + 1,
+            }
+            self._chain = None  # An interrupt must not leave a chain that the study does not hold.
+            record["point"] = chain.extend(trial.number, record, trials)
+            study._storage.set_trial_system_attr(trial._trial_id, RECORD, record)
+            self._chain = chain
+        return chain.coding.decode(record["point"])
+
+    def _caught_up(
+        self, study: Study, trials: list[FrozenTrial], space: dict[str, Any]
+    ) -> "_Chain":
+        """The longest chain of records for this recipe and space, followed to its end."""
+        described = [(name, distribution_to_json(each)) for name, each in sorted(space.items())]
+        parts = [part.to_data() for part in self.recipe.parts.values()]
+        text = repr((parts, sorted(self.x0.items()), self.sigma0, described))
+        search = hashlib.sha256(text.encode()).hexdigest()[:16]
+        records = {t.number: t.system_attrs[RECORD] for t in trials if RECORD in t.system_attrs}
+        ends = [(r["length"], number) for number, r in records.items() if r["search"] == search]
+        last = max(ends)[1] if ends else None
+
+        chain, home = self._chain, (study._storage, study._study_id)
+        if chain is not None and (chain.home != home or chain.search != search):
+            chain = None
+        missed = []
+        while last is not None and (chain is None or last != chain.head):
+            missed.append(last)
+            last = records[last]["after"]
+        if chain is None or last != chain.head:
+            seed = records[missed[0]]["seed"] if missed else int(self._random.integers(2**53))
+            chain = _Chain(self, study, space, search, seed)
+        self._chain = None
+        for number in reversed(missed):
+            chain.extend(number, records[number], trials)
+        return chain
+
+
+def _trials(study: Study) -> list[FrozenTrial]:
+    """All trials by number. A Hyperband pruner's study would show those of one bracket only."""
+    return study._storage.get_all_trials(study._study_id, deepcopy=False)
+
+
+class _Chain:
+    """An optimiser, and the records that it has been through: `head` is the trial of the last."""
+
+    def __init__(
+        self, sampler: OptunaSampler, study: Study, space: dict[str, Any], search: str, seed: int
+    ) -> None:
+        self.home, self.search, self.seed = (study._storage, study._study_id), search, seed
+        self.space, self.coding = space, Coding(space)
+        self.head: int | None = None
+        self.length, self.seen = 0, -1
+        self._told: set[int] = set()
+        self._scores = _Scores(-1 if study.direction == StudyDirection.MAXIMIZE else 1)
+        top, integer = self.coding.top, self.coding.integer
+        for name, value in sampler.x0.items():
+            if name in space and not space[name]._contains(space[name].to_internal_repr(value)):
+                raise ValueError(f"x0 has {name} = {shown(value)}, outside {space[name]}.")
+        self._start = self.coding.encode(sampler.x0, (top / 2).tolist())
+        self._optimizer = Optimizer(
+            sampler.recipe,
+            self._start,
+            sampler.sigma0 * (top + integer),
+            bounds=np.stack((0 * top, top), axis=-1),
+            integrality=integer,
+            seed=seed,
+        )
+
+    def lacks(self, trial: FrozenTrial) -> bool:
+        return trial.number not in self._told
+
+    def extend(self, number: int, record: dict[str, Any], trials: list[FrozenTrial]) -> list[float]:
+        """Tell and ask as a record says, and return the last point asked."""
+        self._told.update(record["told"])
+        placed = [(self._point(trials[told]), trials[told]) for told in record["told"]]
+        placed = [(point, trial) for point, trial in placed if point is not None]
+        if placed:
+            points, finished = zip(*placed, strict=True)
+            self._optimizer.tell(np.array(points, dtype=float), self._scores.of(finished))
+        self.head, self.length, self.seen = number, self.length + 1, max(self.seen, number)
+        return [self._optimizer.ask(1) for _ in range(record["asked"])][-1][0].tolist()
+
+    def _point(self, trial: FrozenTrial) -> list[float] | None:
+        """Where a trial was: as drawn, but for parameters that were fixed or drawn otherwise."""
+        record = trial.system_attrs.get(RECORD, {})
+        parameters = {
+            name: value
+            for name, value in trial.params.items()
+            if trial.distributions[name] == self.space.get(name)
+        }
+        if record.get("search") == self.search:
+            return self.coding.encode(parameters, record["point"])
+        if len(parameters) == len(self.space):
+            return self.coding.encode(parameters, self._start)
+        return None
+
+
+class _Scores:
+    """Values to minimise. After the completed trials come the infeasible, the pruned, the failed.
+
+    Among pruned trials, one that got further is better, and then one with a better last report.
+    """
+
+    def __init__(self, sign: int) -> None:
+        self._sign = sign
+        self._best, self._worst = math.inf, -math.inf
+        self._demoted: list[tuple[float, ...]] = []
+
+    def of(self, trials: Sequence[FrozenTrial]) -> list[float]:
+        keys = [self._demotion(trial) for trial in trials]
+        values = [
+            self._sign * t.value if t.state == TrialState.COMPLETE else math.nan for t in trials
+        ]
+        for key, value in zip(keys, values, strict=True):
+            if key:
+                bisect.insort(self._demoted, key)
+            elif math.isfinite(value):
+                self._best, self._worst = min(self._best, value), max(self._worst, value)
+        return [self._behind(key) if key else v for key, v in zip(keys, values, strict=True)]
+
+    def _demotion(self, trial: FrozenTrial) -> tuple[float, ...]:
+        if trial.state == TrialState.PRUNED:
+            step = trial.last_step
+            report = math.nan if step is None else self._sign * trial.intermediate_values[step]
+            return (2,) if math.isnan(report) else (1, -step, report)
+        # Trials have constraints from Optuna 5 on.
+        violation = sum(max(0, value) for value in getattr(trial, "constraints", {}).values())
+        return (0, violation) if violation and trial.state == TrialState.COMPLETE else ()
+
+    def _behind(self, key: tuple[float, ...]) -> float:
+        worst = self._worst if self._worst > -math.inf else 0.0
+        span = max(worst - self._best, abs(worst)) or 1.0
+        return worst + span * (1 + bisect.bisect_left(self._demoted, key) / len(self._demoted))
