@@ -47,7 +47,7 @@ def branches(tree: Any) -> dict[Any, Any] | None:
     return None
 
 
-def _like(tree: Any, children: dict[Any, Any]) -> Any:
+def like(tree: Any, children: dict[Any, Any]) -> Any:
     if isinstance(tree, dict):
         return children
     if isinstance(tree, Node) or hasattr(tree, "_fields"):
@@ -72,7 +72,7 @@ def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     children = branches(tree)
     if children is None:
         return tree
-    return _like(tree, {key: map_arrays(function, child) for key, child in children.items()})
+    return like(tree, {key: map_arrays(function, child) for key, child in children.items()})
 
 
 def take_runs(tree: Any, runs: Any) -> Any:
@@ -93,7 +93,7 @@ def where(mask: Any, new: Any, old: Any) -> Any:
     children, before = branches(new), branches(old)
     if children is None or before is None:
         return new
-    return _like(new, {k: where(mask, c, before.get(k, c)) for k, c in children.items()})
+    return like(new, {k: where(mask, c, before.get(k, c)) for k, c in children.items()})
 
 
 def to_data(tree: Any, arrays: list[Any]) -> Any:

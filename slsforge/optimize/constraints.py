@@ -126,9 +126,8 @@ class Constraints:
         """All of the constraints that is data."""
         return [(one.low, one.high, one.matrix) for one in self.each]
 
-    def restore(self, limits: Any, widths: tuple[int, ...] | None) -> None:
-        """Take the stored limits, and keep whatever functions there are."""
-        self.each = self.each or [Constraint(*stored) for stored in limits]
+    def restore(self, each: list[Constraint], widths: tuple[int, ...] | None) -> None:
+        self.each = each
         if widths:
             self._know(widths)
 

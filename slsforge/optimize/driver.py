@@ -14,6 +14,7 @@ from slsforge.optimize.best import Best
 from slsforge.optimize.constraints import Constraints
 from slsforge.optimize.frame import Frame
 from slsforge.optimize.history import Recorder
+from slsforge.optimize.lagrangian import Lagrangian, with_values
 from slsforge.optimize.space import Space
 
 
@@ -33,6 +34,7 @@ class Driver:
         self.search = Search(recipe, self.frame.first_centers(space.x0), self.frame.sigma, seeds)
         self.best = Best(space.x0)
         self.recorder = Recorder(recipe, self.search.batch) if history else None
+        self.lagrangians: dict[int, Lagrangian] = {}
         self.finished = 0
         """How many generations have ended, in any loop."""
         self._earlier = np.zeros(self.runs, dtype=int)
@@ -55,11 +57,17 @@ class Driver:
         at_start = (points == self.frame.first_centers(x0)).all(axis=-1, keepdims=True)
         return np.where(at_start, x0, mapped)
 
-    def values(
-        self, loop: Loop, points: Array, outcomes: Array, needed: Array | None = None
-    ) -> Array:
-        """What the engine ranks its `points` by."""
-        return outcomes[..., 0]
+    def values(self, loop: Loop, outcomes: Array, needed: Array | None = None) -> Array:
+        """What the engine ranks points by: their value or, under constraints, their merit."""
+        if outcomes.shape[-1] == 1:
+            return outcomes[..., 0]
+        values = np.zeros(outcomes.shape[:-1])
+        for row, run in np.ndenumerate(loop.runs):
+            if run not in self.lagrangians:
+                self.lagrangians[int(run)] = Lagrangian(self.search.n, self.constraints.equal)
+            real = slice(None) if needed is None else needed[row]
+            values[row][real] = self.lagrangians[run].rate(outcomes[row][real])
+        return values
 
     def tell(self, loop: Loop, values: Array, extra: Population | None) -> bool:
         """Answer the loop's request, and say whether that ended its generation."""
@@ -88,6 +96,31 @@ class Driver:
                     self._restarts[run] += 1
                     self._earlier[run] += generation.number + 1
                     self.frame.reset(run)
+                    self.lagrangians.pop(run, None)
+        if self.lagrangians and loop in self.search.loops:
+            self._adapt(loop, generation)
+
+    def _adapt(self, loop: Loop, generation: Generation) -> None:
+        """Adapt the Lagrangians, and bring the merits that the loop remembers up to date."""
+        found: list[Array] = []
+        states = {slot: state for slot, state in loop.states.items() if slot != "restart"}
+        with_values((loop.previous, states), lambda values: found.append(values) or values)
+        old = np.concatenate([np.reshape(each, (*loop.runs.shape, -1)) for each in found], axis=-1)
+        new = np.empty_like(old)
+        shares = np.broadcast_to(
+            generation.weights.positive, (*generation.runs.shape, generation.selected_count)
+        )
+        if generation.runs.shape != loop.runs.shape:
+            shares = shares[np.isin(generation.runs, loop.runs)]
+        for row, run in np.ndenumerate(loop.runs):
+            selected = old[row][: generation.selected_count]
+            new[row] = self.lagrangians[run].adapt(selected, shares[row], old[row])
+        ends = np.cumsum([np.size(each) // loop.runs.size for each in found])
+        pieces = iter(np.split(new, ends[:-1], axis=-1))
+        loop.previous, states = with_values(
+            (loop.previous, states), lambda values: next(pieces).reshape(np.shape(values))[()]
+        )
+        loop.states = {**loop.states, **states}
 
     def _record(self, recorder: Recorder, generation: Generation) -> None:
         standing, frame, runs = self.best.standing, self.frame, generation.runs
@@ -111,6 +144,7 @@ class Driver:
             "best": self.best.standing,
             "history": self.recorder and self.recorder.snapshot(),
             "earlier": self._earlier,
+            "lagrangians": {run: dict(vars(each)) for run, each in self.lagrangians.items()},
         }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
@@ -120,4 +154,7 @@ class Driver:
         self.best.restore(snapshot["best"])
         self.recorder = snapshot["history"] and Recorder.restored(recipe, snapshot["history"])
         self._earlier = snapshot["earlier"]
+        for run, stored in snapshot["lagrangians"].items():
+            self.lagrangians[run] = Lagrangian(self.search.n, self.constraints.equal)
+            vars(self.lagrangians[run]).update(stored)
         self._restarts = np.array([len(attempts) for attempts in self.search.attempts])

@@ -2,7 +2,7 @@
 
 import numbers
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import numpy as np
@@ -124,7 +124,7 @@ class _Run:
         optimizer, driver = self.optimizer, self.driver
         points = optimizer.pending
         if not self.spent:
-            points = points if len(points) else optimizer.ask()
+            points = points if len(points) else self._ask()
             # An elitist recipe asks for x0 itself. For any other, x0 only competes for the best.
             if (points[0] != driver.space.x0).any():
                 self._evaluate(driver.space.x0[None], self._count)
@@ -136,7 +136,7 @@ class _Run:
             if (left := self.budget - self.spent) <= 0:
                 return result.BUDGET
             if points is None or not len(points):
-                points = optimizer.ask()
+                points = self._ask()
             finished = driver.finished
             self._evaluate(points if len(points) <= left else points[: int(left)], optimizer.tell)
             points = None
@@ -184,12 +184,20 @@ class _Run:
             rows = sorted(known)
             values = [known[row][0] for row in rows]
             measured = [constraints.joined(known[row][1]) for row in rows if constraints.each]
-            if keeper is None:
+            with self._changing():
                 tell(points[rows], values, measured or None)
-            else:
-                with keeper.changing():
-                    tell(points[rows], values, measured or None)
+        if keeper is not None:
+            keeper.save_if_due()
         return values
+
+    def _ask(self) -> Array:
+        if self.keeper is None:
+            return self.optimizer.ask()
+        with self._changing():
+            return self.optimizer.ask()
+
+    def _changing(self) -> Any:
+        return nullcontext() if self.keeper is None else self.keeper.changing()
 
     def _count(self, points: Array, values: Any, measured: Any = None) -> None:
         if len(points):

@@ -12,7 +12,7 @@ from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
 from slsforge.optimize import checkpoint, inputs, result
 from slsforge.optimize.checkpoint import CheckpointError, PathLike
-from slsforge.optimize.constraints import Constraints
+from slsforge.optimize.constraints import Constraint, Constraints
 from slsforge.optimize.driver import Driver
 from slsforge.optimize.exchange import Exchange
 from slsforge.optimize.history import History
@@ -148,10 +148,10 @@ class Optimizer:
     def load(cls, path: PathLike, *, constraints: Any = ()) -> "Optimizer":
         """The optimiser in a checkpoint. No file holds functions: give `constraints` again."""
         state = checkpoint.read(path)
-        optimizer = cls._restored(state, constraints)
-        if not same(optimizer._constraints.limits(), state["problem"]["constraints"]):
+        given = Constraints(constraints, state["problem"]["x0"].shape[-1])
+        if given.each and not same(given.limits(), state["problem"]["constraints"]):
             raise CheckpointError(f"{path} was saved with other constraints than those given.")
-        return optimizer
+        return cls._restored(state, given.each)
 
     def __reduce__(self) -> Any:
         return _unpickled, (type(self), *checkpoint.pack(self._snapshot()), self._constraints.each)
@@ -224,7 +224,7 @@ class Optimizer:
         }
 
     @classmethod
-    def _restored(cls, state: dict[str, Any], constraints: Any = ()) -> "Optimizer":
+    def _restored(cls, state: dict[str, Any], given: list[Constraint]) -> "Optimizer":
         problem = state["problem"]
         self = cls.__new__(cls)
         Optimizer.__init__(
@@ -234,11 +234,11 @@ class Optimizer:
             problem["sigma0"],
             bounds=problem["bounds"],
             integrality=problem["integrality"],
-            constraints=constraints,
             seed=0,
             runs=len(problem["x0"]) if problem["x0"].ndim == 2 else None,
         )
-        self._constraints.restore(problem["constraints"], state["widths"])
+        each = given or [Constraint(*limits) for limits in problem["constraints"]]
+        self._constraints.restore(each, state["widths"])
         self._driver.restore(state["driver"])
         self._exchange = Exchange(self._driver)
         self._exchange.restore(state["exchange"])
@@ -253,6 +253,4 @@ def same(one: Any, other: Any) -> bool:
 
 
 def _unpickled(cls: type[Optimizer], text: str, arrays: list[Array], constraints: Any) -> Optimizer:
-    optimizer = cls._restored(checkpoint.unpack(text, arrays))
-    optimizer._constraints.each = constraints
-    return optimizer
+    return cls._restored(checkpoint.unpack(text, arrays), constraints)

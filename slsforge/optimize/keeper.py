@@ -1,0 +1,162 @@
+"""The checkpoint of `minimize`: a saved optimiser, and a journal of the evaluations since."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import numpy as np
+
+from slsforge.core.model import Array
+from slsforge.optimize import checkpoint
+from slsforge.optimize.checkpoint import CheckpointError, PathLike
+from slsforge.optimize.evaluator import Outcome, Problem
+from slsforge.optimize.fingerprint import fingerprint
+from slsforge.optimize.history import Recorder
+from slsforge.optimize.ledger import key
+from slsforge.optimize.optimizer import Optimizer, same
+
+PATIENCE = 20
+"""The time between two saves, at least, over the time that one takes."""
+
+
+class Keeper:
+    """Keeps every finished evaluation on disk, at the cost of one appended line.
+
+    A run is repeatable, so the saved optimiser asks for the same points again, and the journal
+    answers for those that were evaluated.
+    """
+
+    def __init__(self, path: PathLike, fresh: Optimizer, problem: Problem, seeded: bool) -> None:
+        self.path = checkpoint.located(path)
+        self.journal = self.path.with_name(self.path.name + ".journal")
+        self.optimizer = fresh
+        self._known: dict[tuple[int, str], Outcome] = {}
+        self._sound, self._due = True, 0.0
+        functions = [(one.function, one.args) for one in problem.constraints.each]
+        mark = fingerprint(problem.function, problem.args, *functions)
+        if checkpoint.is_taken(self.path):
+            self._resume(problem, seeded, mark)
+        self.optimizer._notes["functions"] = mark
+
+    def __enter__(self) -> Self:
+        if checkpoint.is_taken(self.journal) and not self._is_journal():
+            raise CheckpointError(f"{self.journal} is in the way: give another checkpoint path.")
+        if not self._known:
+            self.journal.unlink(missing_ok=True)
+        self.optimizer.save(self.path)
+        self._file = self.journal.open("ab", buffering=0)
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        with self._file:
+            if self._sound:
+                self._save()
+        if self._sound and not self._known:
+            self.journal.unlink(missing_ok=True)
+
+    def recall(self, first: int, points: Array) -> dict[int, Outcome]:
+        """The outcomes in the journal, by row, of points that are evaluations `first` and on."""
+        if not self._known:
+            return {}
+        names = ((first + row, key(0, point).hex()) for row, point in enumerate(points))
+        return {name[0] - first: self._known[name] for name in names if name in self._known}
+
+    def note(self, number: int, point: Array, outcome: Outcome) -> None:
+        value, measured = outcome
+        entry = ["slsforge", number, key(0, point).hex(), value, [m.tolist() for m in measured]]
+        # The line break comes first, so that a line that a kill has cut spoils no other.
+        self._file.write(b"\n" + json.dumps(entry).encode())
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """An optimiser that is interrupted in here is half changed, and so is not saved."""
+        self._sound = False
+        yield
+        self._sound = True
+
+    def save_if_due(self) -> None:
+        if time.monotonic() >= self._due:
+            self._save()
+
+    def _save(self) -> None:
+        began = time.monotonic()
+        spent = self.optimizer._driver.best.standing.evaluations
+        if any(number >= spent for number, _ in self._known):
+            return  # The journal is still ahead, and its numbers count from the file as it is.
+        self.optimizer.save(self.path)
+        self._file.truncate(0)
+        self._known = {}
+        self._due = began + PATIENCE * (time.monotonic() - began)
+
+    def _is_journal(self) -> bool:
+        opening = b'\n["slsforge"'
+        with self.journal.open("rb") as file:
+            return opening.startswith(file.read(len(opening)).rstrip(b"\0"))
+
+    def _resume(self, problem: Problem, seeded: bool, mark: str) -> None:
+        state, fresh = checkpoint.read(self.path), self.optimizer
+        for name, given in fresh._problem().items():
+            if name == "x0" and given.shape != state["problem"]["x0"].shape:
+                self._refuse("another number of variables or runs")
+            if not same(given, state["problem"][name]):
+                self._refuse(f"a different `{name}`")
+        saved = Optimizer._restored(state, given=fresh._constraints.each)
+        if saved.recipe != fresh.recipe:
+            slots = ", ".join(
+                s for s, p in saved.recipe.parts.items() if p != fresh.recipe.parts[s]
+            )
+            self._refuse(f'another recipe, "{saved.recipe.name}", which differs in {slots}')
+        if (
+            seeded
+            and fresh._driver.search.snapshot()["seeds"] != state["driver"]["search"]["seeds"]
+        ):
+            self._refuse("a different `seed`")
+        if fresh._driver.recorder is not None and saved._driver.recorder is None:
+            saved._driver.recorder = Recorder(saved.recipe)
+        self.optimizer = saved
+        if self.journal.exists():
+            for line in self.journal.read_bytes().splitlines():
+                with suppress(ValueError, TypeError):
+                    _, number, name, value, measured = json.loads(line)
+                    self._known[number, name] = value, [np.array(m, float) for m in measured]
+        if saved._notes.get("functions") != mark:
+            self._verify(problem)
+
+    def _verify(self, problem: Problem) -> None:
+        """The code or its data has changed: one evaluation shows whether the problem has."""
+        best, constraints = self.optimizer._driver.best.standing, self.optimizer._constraints
+        x0 = self.optimizer._driver.space.x0
+        if not best.evaluations:
+            if (first := self.recall(0, x0[None]).get(0)) is None:
+                self._known = {}
+                return
+            point, before = x0, [first[0], self._violation(first[1])]
+        else:
+            point, before = best.x, [best.fun, best.violation]
+        value, measured = problem.outcome(point)
+        if constraints.widths not in (None, tuple(map(len, measured))):
+            self._refuse("a different `constraints`")
+        now = [value, self._violation(measured)]
+        for what, old, new in zip(
+            ("objective", "constraints' violation"), before, now, strict=True
+        ):
+            if not np.isclose(old, new, rtol=1e-9, atol=0, equal_nan=True):
+                self._refuse(
+                    f"another problem: at its best point the {what} was {float(old)!r}, "
+                    f"and is now {float(new)!r}"
+                )
+
+    def _violation(self, measured: list[Array]) -> float:
+        constraints = self.optimizer._constraints
+        if not measured:
+            return 0.0
+        violation = constraints.violation(constraints.signed(constraints.joined(measured)))
+        return float(np.nan_to_num(violation, nan=np.inf, posinf=np.inf))
+
+    def _refuse(self, what: str) -> None:
+        raise CheckpointError(
+            f"{self.path} is the checkpoint of a run with {what}. It is left as it is: "
+            "repeat that run's call, give another path, or delete it to start afresh."
+        )

@@ -1,0 +1,55 @@
+"""The progress bar of `minimize`."""
+
+import math
+import time
+from typing import Any, Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from slsforge.optimize.driver import Driver
+
+INTERVAL = 0.1
+"""The seconds between two drawings, at least."""
+
+
+class Bar:
+    """The evaluations, the best value and the restarts, on standard error."""
+
+    def __init__(self, driver: Driver, budget: float) -> None:
+        self._driver, self._due = driver, 0.0
+        self._of = f" of {budget:,}" if budget < math.inf else ""
+        self._progress = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TextColumn("{task.fields[state]}", markup=False),
+            TimeElapsedColumn(),
+            console=Console(stderr=True),
+            redirect_stdout=False,
+            refresh_per_second=4,
+        )
+        self._task = self._progress.add_task(
+            driver.search.recipe.name, total=budget if self._of else None, state=""
+        )
+
+    def __enter__(self) -> Self:
+        self.show(int(self._driver.best.standing.evaluations))
+        self._progress.start()
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self._due = 0
+        self.show(int(self._driver.best.standing.evaluations))
+        self._progress.stop()
+
+    def show(self, evaluations: int) -> None:
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + INTERVAL
+        best, restarts = self._driver.best.standing, len(self._driver.search.attempts[0])
+        state = f"{evaluations:,}{self._of} evaluations"
+        if best.evaluations:
+            state += f", best {best.fun:.6g}{'' if best.feasible else ' (infeasible)'}"
+        if restarts:
+            state += f", restart {restarts}"
+        self._progress.update(self._task, completed=evaluations, state=state)
