@@ -59,9 +59,11 @@ def successes(generation: Generation) -> Successes:
     rank = (parent_count(generation) + 1) // 2
     parent = generation.previous.values[..., rank - 1, None]
     succeeded = new & ((generation.values <= parent) | np.isnan(parent))
-    # A parent that does not survive is just the rank-th best of a sample like this one.
-    survives = (~new).sum(axis=-1) >= rank
-    return Successes(succeeded, ~survives * rank / (generation.previous.size + 1))
+    # The parent is the rank-th best of as many samples like this one as it can outlive.
+    survivors = (~new).sum(axis=-1)
+    samples = np.where(survivors >= rank, generation.published.get("lifespan", np.inf), 1)
+    rivals = np.maximum(samples * np.maximum(generation.previous.size - survivors, 1), rank)
+    return Successes(succeeded, rank / (rivals + 1))
 
 
 def near(traits: Array, typical: Array) -> Array:

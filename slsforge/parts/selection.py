@@ -1,12 +1,13 @@
 """How many points are drawn, and which of them are selected and survive."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from slsforge.core.errors import RecipeError
 from slsforge.core.generation import Sampling
-from slsforge.core.model import Array, Counts, Sizes
+from slsforge.core.model import Array, Counts, Setup, Sizes
 from slsforge.core.part import Features, Need, part
 from slsforge.core.population import Origin, Population
 from slsforge.core.settings import count
@@ -51,18 +52,24 @@ class Comma(Selection):
 
     def parents(self, state: Any, sampling: Sampling) -> Array | None:
         available = parent_count(sampling)
-        if self.mates is None or self.mates >= available:
+        if self.mates is None or available == 0:
             return None
+        mates = min(self.mates, available)
         # Floyd's way to draw without replacement, which costs nothing per parent left out.
-        limits = np.arange(available - self.mates, available)
-        ranks = (sampling.random.uniform(sampling.count, self.mates) * (limits + 1)).astype(np.intp)
-        for mate in range(1, self.mates):
+        limits = np.arange(available - mates, available)
+        ranks = (sampling.random.uniform(sampling.count, mates) * (limits + 1)).astype(np.intp)
+        for mate in range(1, mates):
             taken = (ranks[..., :mate] == ranks[..., mate, None]).any(axis=-1)
             ranks[..., mate][taken] = limits[mate]
         return np.sort(ranks)
 
     def gives(self) -> tuple[str, ...]:
-        return ("one-selected",) if self.selected == 1 else ()
+        holds = {
+            "one-selected": self.selected == 1,
+            "mates": self.mates is not None,
+            "one-mate": self.mates == 1,
+        }
+        return tuple(feature for feature in holds if holds[feature])
 
     def remark(self, features: Features) -> str | None:
         if self.mates is None or "parents" in features.reads:
@@ -102,6 +109,12 @@ class Plus(Comma):
     survivors: int | None = count(None, "How many of the best go on; if not set, the selected.")
     age: int | None = count(None, "κ: the most generations that a point competes in.")
 
+    def init(self, setup: Setup) -> Array | None:
+        return None if self.age is None else np.full(setup.batch, self.age)[()]
+
+    def publish(self, state: Array) -> Mapping[str, Array]:
+        return {"lifespan": state}
+
     def prepare(self, offspring: Population, sampling: Sampling) -> Population:
         if sampling.number > 0:
             return offspring
@@ -118,12 +131,14 @@ class Plus(Comma):
         if self.age is None:
             return offspring.join(kept).ranked()
         ages = kept.traits.get("age", np.zeros(kept.values.shape, dtype=int)) + 1
-        pool = offspring.join(kept.with_traits(age=ages))
-        # All runs need pools of one size, so a copy of the worst offspring takes the place of a
-        # point that is too old. It keeps that point's age, and so lasts one generation.
-        worst = offspring.values.argsort(kind="stable")[..., -1:]
-        rows = np.where(pool.traits["age"] < self.age, np.arange(pool.size), worst)
-        return pool.take(rows).with_traits(age=pool.traits["age"], origin=pool.origin).ranked()
+        pool = offspring.join(kept.with_traits(age=ages)).ranked()
+        too_old = pool.traits["age"] >= self.age
+        pool = pool.take(too_old.argsort(kind="stable"))
+        # All runs need pools of one size, so a point that is too old gives its place, now one of
+        # the last, to a copy of the worst living point. The copy is as old, and so never lives.
+        worst = (~too_old).sum(axis=-1, keepdims=True) - 1
+        filled = pool.take(np.minimum(np.arange(pool.size), worst))
+        return filled.with_traits(age=pool.traits["age"], origin=pool.origin)
 
     def _completed(self, n: int, offspring: int, selected: int) -> Counts:
         sizes = {"n": n, "offspring": offspring, "selected": selected}
@@ -176,6 +191,9 @@ class Pairwise(Comma):
         lost[..., 1:] = paired & (ranks[..., 1:] > ranks[..., :-1])
         lost[..., :-1] |= paired & (ranks[..., :-1] > ranks[..., 1:])
         return offspring.take((ranks + offspring.size * lost).argsort())
+
+    def correlation(self, drawn: float) -> float:
+        return 0.0
 
     def _check(self, offspring: int, selected: int) -> None:
         if selected > (offspring + 1) // 2:

@@ -60,5 +60,8 @@ class Recombined(Center):
     def gives(self) -> Collection[str]:
         return ("per-offspring",)
 
+    def ignores(self, gives: Collection[str]) -> Collection[str]:
+        return ("weights",) if "one-mate" in gives else ()
+
     def reads(self) -> Collection[str]:
         return ("parents", "weights") if self.recombination == "weighted" else ("parents",)

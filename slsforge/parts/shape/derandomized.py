@@ -128,7 +128,11 @@ class MainVector(FromMutations):
     v ← (1 − rate) sign(vᵀp) v + rate · p. Poland and Zell 2001.
     """
 
-    weight: float = number(3.0, "How strongly v enters a mutation.", above=0)
+    weight: float = number(
+        1.25,
+        "How strongly v enters a mutation. Above 1.25, v grows under random selection.",
+        above=0,
+    )
     cumulation: float = number("4 / (n + 4)", "c: how fast the path forgets.", above=0, at_most=1)
     rate: float = number("2 / (n + sqrt(2))**2", "How fast v follows p.", above=0, at_most=1)
 

@@ -1,17 +1,18 @@
 """Deviations and angles that are inherited, mutated and selected with their points."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from slsforge.core.generation import Generation, Sampling
+from slsforge.core.generation import Moment, Sampling
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Counts, Setup, Sizes
 from slsforge.core.operators import Dense, Diagonal, Operator
 from slsforge.core.part import Features, part
 from slsforge.core.population import Offspring, Population
-from slsforge.core.settings import number
+from slsforge.core.settings import choice, number
 from slsforge.core.slots import Shape
 from slsforge.parts.heredity import averaged, near, picked
 
@@ -38,6 +39,11 @@ class SelfAdaptive(Shape):
     strength: float = number(
         "1 / sqrt(2 * sqrt(n))", "τ: the spread of ln d among siblings.", above=0, at_most=5
     )
+    mean: str = choice(
+        "geometric",
+        ("geometric", "arithmetic"),
+        "The mean over the parents. The arithmetic one grows even under random selection.",
+    )
     turn: float | None = number(
         None, "The spread of each angle, in radians; if not set, there is no rotation.", above=0
     )
@@ -53,8 +59,8 @@ class SelfAdaptive(Shape):
         previous, random = sampling.previous, sampling.random
         deviations, angles = state.deviations[..., None, :], state.angles[..., None, :]
         if previous is not None and sampling.parents is not None:
-            own, steps = _deviations(state, previous), _step_sizes(previous, sampling)
-            deviations = averaged(sampling.parents, own, steps)
+            mean = partial(averaged, sampling.parents)
+            deviations = self._recombined(state, previous, sampling, mean)
         deviations = deviations * np.exp(self.strength * random.normal(*offspring.draws.shape[-2:]))
         steps = deviations * offspring.draws
         if self.turn is not None and sampling.sizes.n > 1:
@@ -65,15 +71,23 @@ class SelfAdaptive(Shape):
         return offspring._replace(steps=steps).with_traits(deviations=deviations)
 
     def learn(self, state: Typical, lesson: Lesson) -> Typical:
-        generation, positive = lesson.generation, lesson.weights.positive
-        # What is averaged is step size times deviation, and the step rule keeps its own share.
-        weights = (
-            positive * _step_sizes(generation.population, generation)[..., : positive.shape[-1]]
-        )
-        weights /= weights.sum(axis=-1, keepdims=True)
-        deviations = generation.mean(_deviations(state, generation.population), weights)
+        generation = lesson.generation
+        mean = partial(generation.mean, weights=lesson.weights.positive)
+        deviations = self._recombined(state, generation.population, generation, mean)
         angles = generation.traits.get("angles", state.angles[..., None, :])[..., 0, :]
         return _typical(deviations, angles)
+
+    def _recombined(
+        self, state: Typical, points: Population, moment: Moment, mean: Callable[[Array], Array]
+    ) -> Array:
+        typical, step = state.deviations[..., None, :], moment.model.step[..., None]
+        own = near(points.traits.get("deviations", typical), typical)
+        own = np.broadcast_to(own, points.points.shape)
+        if self.mean == "geometric":
+            return np.exp(mean(np.log(own)))
+        # What is averaged is step size times deviation, and the step rule keeps its own share.
+        steps = np.broadcast_to(near(points.traits.get("step", step), step), points.values.shape)
+        return mean(steps[..., None] * own) / mean(steps[..., None])
 
     def freedom(self, n: int) -> float:
         return n if self.turn is None else n * (n + 1) / 2
@@ -89,19 +103,11 @@ class SelfAdaptive(Shape):
     def gives(self) -> Collection[str]:
         return ("per-offspring",)
 
+    def ignores(self, gives: Collection[str]) -> Collection[str]:
+        return ("weights", "teaching") if "mates" in gives else ()
+
     def reads(self) -> Collection[str]:
         return ("weights", "parents", "teaching")
-
-
-def _deviations(state: Typical, population: Population) -> Array:
-    typical = state.deviations[..., None, :]
-    own = near(population.traits.get("deviations", typical), typical)
-    return np.broadcast_to(own, population.points.shape)
-
-
-def _step_sizes(population: Population, moment: Sampling | Generation) -> Array:
-    step = moment.model.step[..., None]
-    return np.broadcast_to(near(population.traits.get("step", step), step), population.values.shape)
 
 
 def _typical(deviations: Array, angles: Array) -> Typical:

@@ -51,5 +51,8 @@ class SelfAdaptive(Step):
     def gives(self) -> Collection[str]:
         return (*super().gives(), "per-offspring")
 
+    def ignores(self, gives: Collection[str]) -> Collection[str]:
+        return ("weights",) if "mates" in gives else ()
+
     def reads(self) -> Collection[str]:
         return ("weights", "parents")

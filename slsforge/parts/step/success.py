@@ -24,8 +24,8 @@ class SuccessRule(Step):
     """Grows the step while more than a fifth of the offspring are as good as their parent.
 
     P ← (1 − c) P + c s;  σ ← σ exp((P − target)/d), with s the share of successes. Of several
-    parents, the middle one counts. If it does not survive, a share q succeeds by chance alone, and
-    s becomes (s − q)/(1 − q). Hansen, Arnold and Auger 2015, Algorithm 1; smoothed as in Igel,
+    parents, the middle one counts. Unless it may live for ever, a share q succeeds by chance alone,
+    and s becomes (s − q)/(1 − q). Hansen, Arnold and Auger 2015, Algorithm 1; smoothed as in Igel,
     Suttorp and Hansen 2006.
     """
 

@@ -1,10 +1,12 @@
-"""Weights that depend on how a point compares with its parents."""
+"""Weights that depend on how a point compares with its forebears."""
 
-from typing import Any
+import numpy as np
 
 from slsforge.core.generation import Generation, Weights
+from slsforge.core.model import Array, Setup
 from slsforge.core.part import Features, part
-from slsforge.parts.heredity import successes
+from slsforge.core.settings import count
+from slsforge.parts.heredity import fresh, successes
 from slsforge.parts.usage.ranks import Selected
 
 
@@ -12,16 +14,41 @@ from slsforge.parts.usage.ranks import Selected
 class Successful(Selected):
     """Only new selected points that are as good as their parent teach the shape.
 
-    Of several parents, the middle one counts. With no success, the shape and its paths stay as they
-    are. Igel, Suttorp and Hansen 2006.
+    Of several parents, the middle one counts. With an `ancestor`, each of the λ new points that is
+    discarded and worse than that ancestor has the weight −1/λ. Where no point has a weight, the
+    shape and its paths stay as they are. Igel, Suttorp and Hansen 2006; Arnold and Hansen 2010.
     """
 
-    def weigh(self, state: Any, generation: Generation, by_rank: Weights) -> Weights:
-        succeeded = generation.shared(successes).points[..., : generation.selected_count]
-        return Weights(by_rank.positive, by_rank.signed * succeeded)
+    ancestor: int | None = count(
+        None, "How far back, the parent being 1; if not set, no weight is negative.", at_most=1000
+    )
+
+    def init(self, setup: Setup) -> Array | None:
+        """The state is the values of the ancestors, the parent first."""
+        return None if self.ancestor is None else np.full((*setup.batch, self.ancestor), np.inf)
+
+    def update(self, state: Array | None, generation: Generation) -> Array | None:
+        if state is None:
+            return None
+        selected = generation.selected_count
+        renewed = generation.shared(fresh)[..., :selected].any(axis=-1, keepdims=True)
+        parent = generation.values[..., (selected - 1) // 2, None]
+        return np.where(renewed, np.concatenate((parent, state[..., :-1]), axis=-1), state)
+
+    def weigh(self, state: Array | None, generation: Generation, by_rank: Weights) -> Weights:
+        selected = generation.selected_count
+        signed = by_rank.signed * generation.shared(successes).points[..., :selected]
+        if state is not None:
+            new, ancestor = generation.shared(fresh), state[..., -1:]
+            worse = new & ~(generation.values <= ancestor) & (ancestor < np.inf)
+            negative = worse[..., selected:] / -np.maximum(new.sum(axis=-1, keepdims=True), 1)
+            signed = np.concatenate((signed, negative), axis=-1)
+        return Weights(by_rank.positive, signed)
 
     def no_effect(self, features: Features) -> str | None:
         return None if "teaching" in features.reads else super().no_effect(features)
 
     def remark(self, features: Features) -> str | None:
-        return None if "teaching" in features.reads else super().remark(features)
+        if "teaching" in features.reads and self.ancestor is None:
+            return None
+        return super().remark(features)
