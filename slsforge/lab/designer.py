@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,19 +17,13 @@ from slsforge.core.settings import spelled
 from slsforge.core.slots import SLOTS
 from slsforge.files.recipes import RecipeLike, recipe, recipe_names
 from slsforge.lab import statistics
-from slsforge.lab.bbob import require
 from slsforge.lab.contest import Contest, Gain, Times, gain
 from slsforge.lab.execution import progress_bar
+from slsforge.lab.race import FINALISTS, ROUND, RUNGS, Race
 from slsforge.lab.store import write_atomically
 from slsforge.lab.study import Study, listed, under, whole
 from slsforge.lab.tuning import RecipeSpace
 from slsforge.lab.workers import Workers
-
-#: Trials that run side by side. It is fixed, so that the number of workers changes no result.
-_ROUND = 12
-#: A trial that is not eliminated runs on 1, then 3, then 9 units of instances.
-_RUNGS = (1, 3, 9)
-_FINALISTS = 6
 
 
 class Comparison(NamedTuple):
@@ -108,10 +101,10 @@ def design(
         contest = Contest(study, pool)
         cases = len(contest.study.problems) * len(study.dimensions)
         unit = max(2, math.ceil(12 / cases))
-        seen = _RUNGS[-1] * unit
+        seen = RUNGS[-1] * unit
         unseen = range(2 * seen + 1, 2 * seen + 1 + test_instances)
         per_instance = int(contest.budgets.sum()) * len(contest.study.problems)
-        final = per_instance * ((_FINALISTS + 1) * seen + 2 * test_instances)
+        final = per_instance * ((FINALISTS + 1) * seen + 2 * test_instances)
         if max_evals is not None and max_evals < (least := final + 3 * seen * per_instance):
             raise ValueError(
                 f"max_evals is {max_evals:,}, but trying a recipe and testing the winner may take "
@@ -121,12 +114,10 @@ def design(
 
         def affordable() -> int:
             if max_evals is None:
-                return _ROUND
-            return min(
-                _ROUND, int(max_evals - final - contest.evaluations) // (seen * per_instance)
-            )
+                return ROUND
+            return min(ROUND, int(max_evals - final - contest.evaluations) // (seen * per_instance))
 
-        race = _Race(contest, RecipeSpace([base, *others], slots, study.dimensions[0]), unit, seed)
+        race = Race(contest, RecipeSpace([base, *others], slots, study.dimensions[0]), unit, seed)
         race.run(trials, affordable, advance)
         winner = race.winner(base, range(seen + 1, 2 * seen + 1))
         ours, theirs = contest.run([winner, base], unseen)
@@ -154,99 +145,6 @@ def design(
     ]
     counts = (len(race.tried), len(race.tried) - len(race.finished), contest.evaluations)
     return Design(winner, base, overall, comparisons, *counts, range(1, 2 * seen + 1), unseen)
-
-
-class _Race:
-    """Optuna's TPE proposes recipes, and its successive halving drops the weak ones early."""
-
-    def __init__(self, contest: Contest, space: RecipeSpace, unit: int, seed: int) -> None:
-        self.optuna = optuna = require("optuna", "optuna")
-        self.contest, self.space, self.unit = contest, space, unit
-        self.tried: set[Recipe] = set()
-        self.finished: dict[Recipe, Times] = {}
-        sampler = optuna.samplers.TPESampler(
-            seed=seed % 2**32,
-            n_startup_trials=1,
-            n_ei_candidates=CANDIDATES,
-            multivariate=MULTI,
-            constant_liar=False,
-        )
-        pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1, reduction_factor=3)
-        with self._quiet():
-            self.tuner = optuna.create_study(sampler=sampler, pruner=pruner)
-
-    @contextlib.contextmanager
-    def _quiet(self) -> Any:
-        logging = self.optuna.logging
-        level = logging.get_verbosity()
-        logging.set_verbosity(logging.ERROR)
-        try:
-            yield
-        finally:
-            logging.set_verbosity(level)
-
-    def run(
-        self, trials: int, affordable: Callable[[], int], advance: Callable[[int], None]
-    ) -> None:
-        # The baseline and the catalog go first, so that the search starts from what is known.
-        for start in self.space.starts[: max(1, trials // 2)]:
-            self.tuner.enqueue_trial(self.space.parameters(start))
-        with self._quiet():
-            while entrants := self._propose(min(affordable(), trials - len(self.tried))):
-                self._race(entrants)
-                advance(len(entrants))
-
-    def _propose(self, count: int) -> dict[Recipe, Any]:
-        """Up to `count` valid recipes that are new, each with its trial."""
-        entrants: dict[Recipe, Any] = {}
-        for _ in range(10 * _ROUND):
-            if len(entrants) >= count:
-                break
-            trial = self.tuner.ask()
-            try:
-                candidate = self.space.suggest(trial)
-            except RecipeError:
-                self.tuner.tell(trial, state=self.optuna.trial.TrialState.PRUNED)
-                continue
-            if candidate in self.tried:
-                self.tuner.tell(trial, state=self.optuna.trial.TrialState.FAIL)
-                continue
-            self.tried.add(candidate)
-            entrants[candidate] = trial
-        return entrants
-
-    def _race(self, entrants: dict[Recipe, Any]) -> None:
-        times: dict[Recipe, Times] = {}
-        alive, done = list(entrants), 0
-        for rung in _RUNGS:
-            instances, done = range(done + 1, rung * self.unit + 1), rung * self.unit
-            for one, new in zip(alive, self.contest.run(alive, instances), strict=True):
-                times[one] = times[one].joined(new) if one in times else new
-            costs = {one: self.contest.cost(times[one]) for one in alive}
-            alive = []
-            # Best first, so that each is judged against the better ones of its own round too.
-            for one in sorted(costs, key=costs.__getitem__):
-                trial = entrants[one]
-                trial.report(costs[one], rung)
-                if rung == _RUNGS[-1]:
-                    self.tuner.tell(trial, costs[one])
-                    self.finished[one] = times[one]
-                elif trial.should_prune():
-                    self.tuner.tell(trial, state=self.optuna.trial.TrialState.PRUNED)
-                else:
-                    alive.append(one)
-            if not alive:
-                break
-
-    def winner(self, baseline: Recipe, instances: range) -> Recipe:
-        """The best of the leaders and the baseline on new instances: some led by luck."""
-        leaders = sorted(self.finished, key=lambda one: self.contest.cost(self.finished[one]))
-        finalists = list(dict.fromkeys([baseline, *leaders[:_FINALISTS]]))
-        costs = list(map(self.contest.cost, self.contest.run(finalists, instances)))
-        return finalists[int(np.argmin(costs))]
-
-
-CANDIDATES, MULTI = 4, False
 
 
 def _compare(

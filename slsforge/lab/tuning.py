@@ -30,14 +30,17 @@ class RecipeSpace:
             for slot in SLOTS
             if slot in vary
         }
+        #: Every factor at the value that leaves its setting as it is.
+        self.neutral = {
+            name: 0
+            for slot, choices in self.choices.items()
+            for part in choices.values()
+            for name, *_ in _numbers(slot, part)
+        }
 
-    def parameters(self, recipe: Recipe) -> dict[str, Any]:
-        """The parameters that give a recipe's answers with their settings as they are."""
-        found: dict[str, Any] = {}
-        for slot in self.choices:
-            found[slot] = str(recipe.parts[slot])
-            found |= {name: 0 for name, *_ in _numbers(slot, recipe.parts[slot])}
-        return found
+    def parameters(self, start: Recipe) -> dict[str, Any]:
+        """The parameters that give the answers of one of the `starts`."""
+        return self.neutral | {slot: str(start.parts[slot]) for slot in self.choices}
 
     def suggest(self, trial: Any) -> Recipe:
         """The recipe of an Optuna trial. One that cannot work raises a `RecipeError`."""
