@@ -1,6 +1,6 @@
 """Shapes that are a product of two factors: A = outer · inner."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,9 +34,9 @@ class Links(NamedTuple):
 class Chain(Shape):
     """Multiplies two shapes, each of which learns in its own coordinates and at its own rates.
 
-    A = second · first. The first, inner factor sees each step y as second⁻¹ y. The second, outer one
-    sees second · z, as if it were alone, so neither learns again what the other holds. Full, then
-    diagonal, is diagonal decoding: Akimoto and Hansen 2020.
+    A = second · first. The first, inner factor sees each step y as second⁻¹ y. The second, outer
+    one sees second · z, as if it were alone, so neither learns again what the other holds. Full,
+    then diagonal, is diagonal decoding: Akimoto and Hansen 2020.
     """
 
     batched = True
@@ -107,6 +107,9 @@ class Chain(Shape):
         steps = operator.outer.apply(made.draws) if made.steps is None else made.steps
         return made._replace(draws=offspring.draws, steps=steps)
 
+    def publish(self, state: Links) -> Mapping[str, Array]:
+        return published_behind(self.first, state.inner.shape)
+
     def freedom(self, n: int) -> float:
         return min(super().freedom(n), self.second.freedom(n) + self.first.freedom(n))
 
@@ -161,6 +164,11 @@ def proposed_behind(
     assert isinstance(operator, Product)
     made = inner.propose(state, offspring, sampling_in(sampling, operator.inner))
     return made if made.steps is None else made._replace(steps=operator.outer.apply(made.steps))
+
+
+def published_behind(inner: Shape, state: Any) -> dict[str, Array]:
+    """What the inner factor publishes, but for its path, which is in coordinates of its own."""
+    return {name: array for name, array in inner.publish(state).items() if name != "shape_path"}
 
 
 def _learned(shape: Shape, memory: Memory | None, link: Link, lesson: Lesson) -> Link:

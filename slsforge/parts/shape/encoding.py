@@ -1,7 +1,7 @@
 """Adaptive encoding: a learned system of coordinates, for any shape to work in."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +15,17 @@ from slsforge.core.part import part
 from slsforge.core.population import Offspring
 from slsforge.core.settings import count, nested, number
 from slsforge.core.slots import Shape
-from slsforge.parts.shape.chain import behind, lesson_in, proposed_behind
+from slsforge.parts.shape.chain import behind, lesson_in, proposed_behind, published_behind
 from slsforge.parts.shape.factored import WithInverse
 from slsforge.parts.shape.full import SMALLEST_EIGENVALUE, Full
 
 
 class Encoding(NamedTuple):
+    """`turn` is the rotation that takes a draw from the last basis to this one."""
+
     host: Any
     basis: WithInverse
+    turn: Array
     covariance: Array
     path: Array
 
@@ -55,7 +58,7 @@ class AdaptiveEncoding(Shape):
     def init(self, setup: Setup) -> Encoding:
         identity = np.tile(np.eye(setup.n), (*setup.batch, 1, 1))
         basis = WithInverse(identity, identity)
-        return Encoding(self.shape.init(setup), basis, identity, np.zeros_like(setup.center))
+        return Encoding(self.shape.init(setup), basis, identity, identity, 0 * setup.center)
 
     def operator(self, state: Encoding) -> Product:
         return Product(state.basis, self.shape.operator(state.host))
@@ -63,12 +66,13 @@ class AdaptiveEncoding(Shape):
     def learn(self, state: Encoding, lesson: Lesson) -> Encoding:
         generation = lesson.generation
         covariance, path = self._adapted(state, lesson)
-        basis = state.basis
-        if (generation.number + 1) % self.period == 0:
-            basis = _principal_axes(covariance, basis)
+        if (generation.number + 1) % self.period:
+            basis, turn = state.basis, np.broadcast_to(np.eye(generation.sizes.n), covariance.shape)
+        else:
+            basis, turn = _principal_axes(covariance, state.basis)
         seen = behind(generation, self.operator(state), None if lesson.memory.keeps else basis)
         host = self.shape.learn(state.host, lesson_in(seen, lesson))
-        return Encoding(host, basis, covariance, path)
+        return Encoding(host, basis, turn, covariance, path)
 
     def _adapted(self, state: Encoding, lesson: Lesson) -> tuple[Array, Array]:
         generation, weights = lesson.generation, lesson.weights.positive
@@ -90,6 +94,9 @@ class AdaptiveEncoding(Shape):
     def propose(self, state: Encoding, offspring: Offspring, sampling: Sampling) -> Offspring:
         return proposed_behind(self.shape, state.host, offspring, sampling)
 
+    def publish(self, state: Encoding) -> Mapping[str, Array]:
+        return {**published_behind(self.shape, state.host), "turn": state.turn}
+
     def reads(self) -> Collection[str]:
         return ("weights",)
 
@@ -97,10 +104,11 @@ class AdaptiveEncoding(Shape):
         return Full().footprint(sizes)
 
 
-def _principal_axes(covariance: Array, old: WithInverse) -> WithInverse:
-    """The axes by length, each pointing as it did, so that what the host has learned still holds."""
+def _principal_axes(covariance: Array, old: WithInverse) -> tuple[WithInverse, Array]:
+    """The axes by length, each pointing as it did to suit the host's state, and their turn."""
     sound = np.isfinite(covariance).all(axis=(-2, -1), keepdims=True)
     values, axes = np.linalg.eigh(np.where(sound, covariance, 0))
-    lengths = np.sqrt(np.maximum(values, SMALLEST_EIGENVALUE * values[..., -1:]))
-    lengths = np.copysign(lengths, np.vecdot(axes, old.matrix, axis=-2))[..., None, :]
-    return WithInverse(axes * lengths, (axes / lengths).mT)
+    lengths = np.sqrt(np.maximum(values, SMALLEST_EIGENVALUE * values[..., -1:]))[..., None, :]
+    axes *= np.copysign(1, np.vecdot(axes, old.matrix, axis=-2))[..., None, :]
+    turn = axes.mT @ old.matrix / np.linalg.norm(old.matrix, axis=-2, keepdims=True)
+    return WithInverse(axes * lengths, (axes / lengths).mT), turn

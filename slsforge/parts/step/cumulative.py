@@ -54,7 +54,10 @@ class Cumulative(Step):
     def update(self, state: SearchPath, generation: Generation) -> SearchPath:
         rate = self.rate
         move = generation.mean(generation.gaussian, generation.weights.unit)
-        path = (1 - rate) * state.path + math.sqrt(rate * (2 - rate)) * move
+        # A shape that turns the coordinates of the draws says so, and the path turns with them.
+        turn = generation.published.get("turn")
+        old = state.path if turn is None else np.matvec(turn, state.path)
+        path = (1 - rate) * old + math.sqrt(rate * (2 - rate)) * move
         length = np.sqrt(np.vecdot(path, path))
         filled = 1 - (1 - rate) ** (2 * generation.number + 2) if self.warm_up else 1
         return SearchPath(path, length, length >= self.growing_above * math.sqrt(filled))

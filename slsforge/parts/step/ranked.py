@@ -160,7 +160,7 @@ def _against_previous(generation: Generation) -> tuple[Array, Array, Array]:
 
 
 def _beaten_by(rivals: Array, counted: Array, values: Array) -> Array:
-    """For each value, how many counted rivals are better, and how many at least as good: (2, ..., k).
+    """How many counted rivals are better than each value, and how many as good too: (2, ..., k).
 
     A stable sort puts the values before the rivals that they tie with, and after them if they come
     second. NaN is worst, and ties with NaN.

@@ -48,7 +48,7 @@ class Regressed(Usage):
         return Weights(by_rank.positive, signed)
 
     def suits(self, n: int, features: Features) -> Counts:
-        return Counts(offspring=20 + 5 * _scores(n) if "signed-weights" in features.reads else 2)
+        return Counts(offspring=20 + 2 * _scores(n) if "signed-weights" in features.reads else 2)
 
     def footprint(self, sizes: Sizes) -> tuple[float, str]:
         return 6 * sizes.offspring * _scores(sizes.n), 'Use `usage = "all-ranked"`, as "xnes" does.'
