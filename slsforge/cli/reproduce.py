@@ -51,6 +51,11 @@ def reproduce(
             print(printable(f"Wrote {', '.join(map(str, files))}\n"))
     if as_json:
         print_json(results)
+    elif any("simulated" in result["tables"] for result in results):
+        print(
+            "± is a 95% interval, so one point in twenty misses by chance. Steady states miss more "
+            "often:\ntheir theory is for n → ∞, and the gap closes only slowly as n grows."
+        )
 
 
 def _cell(value: Any) -> str:

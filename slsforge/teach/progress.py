@@ -239,6 +239,10 @@ def plot(
     """
     if not recipes:
         raise ValueError('Name at least one recipe, as in plot("cma-es").')
+    if refused := sorted({"step", "condition"} & options.keys()):
+        raise ValueError(
+            f"`plot` takes no `{refused[0]}`: it shows the sphere, at each of `steps`."
+        )
     figure, [axes] = style.panels(size=(6.4, 4.2))
     for index, recipe in enumerate(map(find_recipe, recipes)):
         colour = style.PALETTE[index % len(style.PALETTE)]

@@ -139,3 +139,8 @@ def test_the_plot_lays_measurements_over_each_recipes_curve():
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         progress.measure("cma-es", **options)
+
+
+def test_the_plot_does_not_lay_a_cigar_over_the_spheres_curve():
+    with pytest.raises(ValueError, match="no `condition`"):
+        progress.plot("cma-es", condition=10)

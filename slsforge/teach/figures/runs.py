@@ -136,7 +136,9 @@ def adaptation(seed: int) -> Drawing:
     first, last = ellipsoid(trace.centers[[mark, -1]])
     speed = N / 2 * np.log(first / last) / (x[-1] - x[mark])
     reference = progress.measure(_one_fifth_rule(), N, warm_up=100, runs=400, seed=seed).progress
-    climb = x[trace.steps[: len(x) // 8].argmax(axis=0)]
+    # The climb ends when the step first shrinks, after it has grown tenfold.
+    steps = trace.steps
+    climb = x[((steps[1:] < steps[:-1]) & (steps[:-1] > 10 * steps[0])).argmax(axis=0)]
     published = [
         compared("evaluations until adapted, median run", "at most 5500", when[run]),
         compared(
