@@ -129,12 +129,15 @@ class View:
             Standing(
                 index,
                 results.outline.recipes[index].name,
-                *map(float, (means[index], low[index], high[index], solved[index].mean())),
+                score=float(means[index]),
+                low=float(low[index]),
+                high=float(high[index]),
+                solved=float(solved[index].mean()),
                 verdict=verdicts[index],
                 p=float(p[index]),
                 wins=int((leads[index] > 0).sum()),
                 losses=int((leads[index] < 0).sum()),
-            )  # type: ignore[misc]
+            )
             for index in np.argsort(-means, kind="stable").tolist()
         ]
 

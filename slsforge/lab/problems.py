@@ -11,6 +11,7 @@ import functools
 import importlib
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -154,7 +155,7 @@ class _Shifted:
     offset: Array
 
     def __call__(self, x: ArrayLike) -> Any:
-        return self.function(x - self.offset)
+        return self.function(np.subtract(x, self.offset))
 
 
 @attrs.frozen(eq=False)
@@ -195,6 +196,10 @@ def noisy(
     return _Noisy(function, float(level), relative, np.random.default_rng(seed))
 
 
+def _start(given: Any) -> float | tuple[float, ...]:
+    return tuple(map(float, given)) if np.ndim(given) else float(given)
+
+
 @attrs.frozen
 class Problem:
     """An objective with a name, a usual start and, if known, its least value.
@@ -209,9 +214,7 @@ class Problem:
 
     name: str
     function: Objective
-    start: float | tuple[float, ...] = attrs.field(
-        default=0.0, converter=lambda x: tuple(map(float, x)) if np.ndim(x) else float(x)
-    )
+    start: float | tuple[float, ...] = attrs.field(default=0.0, converter=_start)
     sigma0: float = 1.0
     minimum: float | None = None
     vectorized: bool = False
@@ -300,13 +303,23 @@ def import_function(reference: str, folder: str | os.PathLike[str] = ".") -> Obj
     importlib.invalidate_caches()
     try:
         found: Any = importlib.import_module(module_name)
-    except ModuleNotFoundError as error:
-        if not f"{module_name}.".startswith(f"{error.name}."):
-            raise
-        raise ValueError(
-            f'"{reference}": there is no module "{module_name}", installed or in {folder}.'
-        ) from None
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
+            f"{error.name}."
+        ):
+            raise ValueError(
+                f'"{reference}": there is no module "{module_name}", installed or in {folder}.'
+            ) from None
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [
+            f" ({one.filename}, line {one.lineno})" for one in frames if one.name == "<module>"
+        ]
+        said = f"{type(error).__name__}: {error}{''.join(lines[:1])}"
+        raise ValueError(f'Importing "{reference}" raised {said}') from error
     origin = getattr(found, "__file__", None) or module_name
+    meant = os.path.join(folder, f"{module_name}.py")
+    if os.path.isfile(meant) and os.path.realpath(meant) != os.path.realpath(origin):
+        raise ValueError(f'"{reference}": {meant} is hidden by the module {origin}. Rename it.')
     for word in attribute.split("."):
         if not hasattr(found, word):
             nearest = difflib.get_close_matches(word, dir(found), n=1)

@@ -49,7 +49,7 @@ class Race:
     def run(
         self, trials: int, affordable: Callable[[], int], advance: Callable[[int], None]
     ) -> None:
-        """Race rounds of at most `affordable()` recipes, until `trials` are tried or none is new."""
+        """Run rounds of at most `affordable()` recipes until `trials` are tried or none is left."""
         # The baseline and the catalog go first, so that the search starts from what is known.
         baseline, *catalog = self.space.starts
         order = self._generator.permutation(len(catalog))[: trials // 2]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import functools
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,14 +35,17 @@ class Entrant:
     factors: dict[str, str] = attrs.field(factory=dict)
 
 
+def _numbered(recipes: dict[Any, int]) -> dict[int, int]:
+    """JSON has only text for keys."""
+    return {int(key): index for key, index in recipes.items()}
+
+
 @attrs.frozen
 class Mixtures:
     """The recipes between two: bit i of a key says that `slots[i]` has the second's answer."""
 
     slots: list[str]
-    recipes: dict[int, int] = attrs.field(
-        converter=lambda recipes: {int(key): index for key, index in recipes.items()}
-    )
+    recipes: dict[int, int] = attrs.field(converter=_numbered)
 
 
 @attrs.frozen
@@ -193,7 +197,7 @@ def _text(name: str) -> str:
 
 
 def _write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    unfinished = path.with_suffix(".part")
+    unfinished = path.with_name(f".{os.getpid()}.part")
     with unfinished.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows(rows)
     unfinished.replace(path)

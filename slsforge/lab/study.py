@@ -146,7 +146,8 @@ class Layout:
 
     def _gather(self, seed: int) -> tuple[int, list[Mixtures]]:
         """Enter every recipe; give the baseline's index, and the paths."""
-        study, families = self.study, {}
+        study = self.study
+        families: dict[str, Grid | Sample] = {}
         for entry in study.recipes:
             if isinstance(entry, Grid | Sample):
                 family = type(entry).__name__.lower()

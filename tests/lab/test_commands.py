@@ -1,5 +1,4 @@
 import json
-import sys
 
 import pytest
 
@@ -28,7 +27,6 @@ budget = 60
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
 
     def run(line, code=0):
         with pytest.raises(SystemExit) as stopped:
@@ -60,6 +58,8 @@ def test_design_writes_its_winner(command):
     assert sf.Recipe.from_data(printed["recipe"]) == sf.recipe("a.toml") == sf.recipe("b.toml")
 
 
-def test_a_mistake_is_one_line(command):
+def test_a_mistake_is_one_line(command, tmp_path):
+    (tmp_path / "lab_broken.py").write_text("\n1 / 0")
+    assert "ZeroDivisionError" in command("design lab_broken:loss", code=2)
     assert "Did you mean 'quick'" in command("study quik", code=2)
     assert "Did you mean 'bbob-separable'" in command("design bbob-seperable", code=2)

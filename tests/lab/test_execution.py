@@ -93,9 +93,9 @@ def test_damaged_and_missing_batches_are_run_again_and_no_others(finished, tmp_p
 
 def test_a_killed_study_goes_on(tmp_path):
     (tmp_path / "fatal.py").write_text(
-        "import os, pathlib\n"
+        "import os\n"
         "def loss(x):\n"
-        "    if 'FATAL' in os.environ and len(list(pathlib.Path('cut/batches').glob('*.npz'))) > 2:\n"
+        "    if 'FATAL' in os.environ and len(os.listdir('cut/batches')) > 2:\n"
         "        os.kill(os.getpid(), 9)\n"
         "    return x @ x\n"
     )
@@ -173,18 +173,17 @@ def test_foreign_files_are_not_overwritten(tmp_path):
     assert table(tmp_path) == b"mine"
 
 
-@sf.part("lab-test-fussy")
-class Fussy(sf.Center):
-    """The best point, unless that lies far to the right."""
-
-    def next_center(self, state, generation):
-        best = generation.population.points[0]
-        if best[0] > 50:
-            raise ArithmeticError("too far")
-        return best
-
-
 def test_a_users_part_that_raises_ends_its_own_runs_only(tmp_path):
+    @sf.part("lab-test-fussy")
+    class Fussy(sf.Center):
+        """The best point, unless that lies far to the right."""
+
+        def next_center(self, state, generation):
+            best = generation.population.points[0]
+            if best[0] > 50:
+                raise ArithmeticError("too far")
+            return best
+
     near = Problem("near", problems.sphere, start=1.0, minimum=0.0, vectorized=True)
     far = attrs.evolve(near, name="far", start=100.0)
     fussy = sf.recipe("cma-es").replace(center=Fussy(), name="fussy")

@@ -1,5 +1,4 @@
 import pickle
-import sys
 
 import numpy as np
 import pytest
@@ -57,7 +56,6 @@ def test_noise_is_seeded_and_has_its_level(relative, spread):
 
 def test_lookup(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / "my_losses.py").write_text("def loss(x): return 7\nsize = 3\n")
     assert problems.problem("Sharp_Ridge").function is problems.sharp_ridge
     assert problems.problem("my_losses:loss").function(X) == 7
@@ -71,3 +69,9 @@ def test_lookup(tmp_path, monkeypatch):
     }.items():
         with pytest.raises(ValueError, match=message):
             problems.problem(name)
+
+
+def test_a_file_that_another_module_hides_is_refused(tmp_path):
+    (tmp_path / "json.py").write_text("def loads(x): return 0")
+    with pytest.raises(ValueError, match="is hidden by"):
+        problems.problem("json:loads", tmp_path)

@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 
 import slsforge as sf
@@ -10,8 +8,7 @@ from slsforge.lab.study_file import layout_of
 HEAD = 'recipes = ["cma-es"]\nproblems = ["sphere"]\n'
 
 
-def test_a_file_names_things_beside_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
+def test_a_file_names_things_beside_it(tmp_path):
     (tmp_path / "mine.toml").write_text('extends = "ml-eda"\ncenter = "best"')
     (tmp_path / "lab_losses.py").write_text("def loss(x): return x @ x")
     text = """

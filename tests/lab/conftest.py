@@ -1,0 +1,12 @@
+import sys
+
+import pytest
+
+from slsforge.core.part import _registered
+
+
+@pytest.fixture(autouse=True)
+def _leave_no_trace(monkeypatch):
+    """Studies register plug-ins and extend the import path; other tests must see neither."""
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setitem(_registered, "center", dict(_registered["center"]))
