@@ -81,10 +81,10 @@ class OnStagnation(Switch):
 
 
 class Fit(NamedTuple):
-    """The `count` latest selected steps, first in `recent`, and each axis's law: 0 is the base."""
+    """The `held` latest selected steps, first in `recent`, and each axis's law: 0 is the base."""
 
     recent: Array
-    count: int
+    held: int
     chosen: Array
 
 
@@ -114,12 +114,12 @@ class BestFit(Switch):
     def update(self, state: Fit, generation: Generation) -> Fit:
         new = generation.selected_count
         steps = np.concatenate((generation.whitened[..., :new, :], state.recent), axis=-2)
-        recent, count = steps[..., : self.sample, :], min(self.sample, state.count + new)
-        if count < self.sample:
-            return Fit(recent, count, state.chosen)
+        recent, held = steps[..., : self.sample, :], min(self.sample, state.held + new)
+        if held < self.sample:
+            return Fit(recent, held, state.chosen)
         ordered = np.sort(steps[..., : max(new, self.sample), :], axis=-2)
         rivals = generation.model.law.base, self.second, self.third
-        return Fit(recent, count, (_quantiles(rivals, ordered.shape[-2]) @ ordered).argmax(axis=-2))
+        return Fit(recent, held, (_quantiles(rivals, ordered.shape[-2]) @ ordered).argmax(axis=-2))
 
     def laws(self, state: Fit) -> Sequence[tuple[Base, Any]]:
         return [(self.second, state.chosen == 1), (self.third, state.chosen == 2)]

@@ -11,7 +11,7 @@ import argparse
 import numpy as np
 
 import slsforge as sf
-from slsforge.lab.problems import ellipsoid, parabolic_ridge, rotated, sphere
+from slsforge.lab.problems import ellipsoid, rotated, sharp_ridge, sphere
 from tests.recipes.test_edas import last_model, travel
 from tests.support import generations, median_cost
 
@@ -110,8 +110,10 @@ def scaling():
         }.items():
             row(name, n, cost(recipe, sphere, n), cost(recipe, rotated(ellipsoid, n), n))
     for name in ("isotropic-gaussian-eda", "isotropic-cauchy-eda", "amalgam"):
-        ridge = last_model(name, lambda x: parabolic_ridge(x, 100), 10, 100).center
-        print(f"{name} along a ridge after 100 generations: {np.median(np.abs(ridge[:, 0])):.3g}")
+        ridge = last_model(name, sharp_ridge, 10, 100).center
+        print(
+            f"{name} along a sharp ridge after 100 generations: {np.median(np.abs(ridge[:, 0])):.3g}"
+        )
 
 
 def question(slot):
