@@ -111,9 +111,7 @@ def scaling():
             row(name, n, cost(recipe, sphere, n), cost(recipe, rotated(ellipsoid, n), n))
     for name in ("isotropic-gaussian-eda", "isotropic-cauchy-eda", "amalgam"):
         ridge = last_model(name, sharp_ridge, 10, 100).center
-        print(
-            f"{name} along a sharp ridge after 100 generations: {np.median(np.abs(ridge[:, 0])):.3g}"
-        )
+        print(f"{name} on a sharp ridge, generation 100: {np.median(np.abs(ridge[:, 0])):.3g}")
 
 
 def question(slot):
