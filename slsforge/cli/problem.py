@@ -114,7 +114,7 @@ def minimize_arguments(
     except Exception as error:
         if isinstance(error, ValueError) and f'"{problem}"' in str(error):
             raise
-        raise ValueError(f'Importing "{problem}" {failure(error)}') from error
+        raise ValueError(f'Importing "{problem}" {failure(_past_importlib(error))}') from error
     texts = {"--x0": x0, "--sigma0": sigma0, "--shift": shift}
     lists = {option: _numbers(option, text) for option, text in texts.items() if text is not None}
     if bounds is not None:
@@ -147,6 +147,13 @@ def minimize_arguments(
         "seed": seed,
         "vectorized": found.vectorized,
     }
+
+
+def _past_importlib(error: Exception) -> Exception:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals["__name__"].startswith(("slsforge.", "importlib")):
+        frames = frames.tb_next
+    return error.with_traceback(frames)
 
 
 class _Reported(NamedTuple):

@@ -44,7 +44,7 @@ class Numeric:
 
 
 class Categorical:
-    """One binary variable for two choices; for more, a score for each, of which the largest wins."""
+    """One binary variable for two choices; for more, a score for each, and the largest wins."""
 
     top = 1
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Model, Setup
+from slsforge.parts.restart.masks import in_any, where
 
 CHANCE, CERTAIN = 0.35, 0.8
 """The share of checks that see a slope: around a minimum, and at least on a slope."""
@@ -19,16 +20,18 @@ CHANCE, CERTAIN = 0.35, 0.8
 class Trail(NamedTuple):
     """The center at the last check, and the recent share of checks that saw a slope.
 
-    `spread` is that of the values before the slope was seen.
+    The spread of the values was `before` until the slope was seen, and `last` at the last check
+    that could tell.
     """
 
     center: Array
     share: Array
-    spread: Array
+    before: Array
+    last: Array
 
 
 def start(setup: Setup) -> Trail:
-    return Trail(setup.center, np.zeros(setup.batch), np.zeros(setup.batch))
+    return Trail(setup.center, *np.zeros((3, *setup.batch)))
 
 
 def follow(trail: Trail, generation: Generation, spread: Array, telling: Array) -> Trail:
@@ -42,21 +45,23 @@ def follow(trail: Trail, generation: Generation, spread: Array, telling: Array) 
     # A large population collapses within few checks, and each of them says more.
     rate = 0.2 if size >= 50 else 0.1
     share = trail.share + rate * telling * (sloping - trail.share)
-    return Trail(model.center, share, np.where(share < CHANCE, spread, trail.spread))
+    last = where(telling, spread, trail.last)
+    return Trail(model.center, share, where(share < CHANCE, last, trail.before), last)
 
 
-def is_on_slope(trail: Trail) -> Array:
-    return trail.share > CERTAIN
+def is_fading(trail: Trail) -> Array:
+    """On a slope with a spread that has faded: one that ends in a plateau ends abruptly."""
+    return (trail.share > CERTAIN) & (trail.last < 0.01 * trail.before)
 
 
-def has_flattened(trail: Trail, model: Model, spread: Array, level: Array) -> Array:
+def has_flattened(trail: Trail, model: Model, level: Array) -> Array:
     """Whether the distribution has lost its extent down the slope, though not across it."""
-    suspect = is_on_slope(trail) & (spread < 1e-4 * trail.spread)
-    if not suspect.any():
+    suspect = (trail.share > CERTAIN) & (trail.last < 1e-4 * trail.before)
+    if not in_any(suspect):
         return suspect
     # A direction that is aligned with nothing is stretched as much as the thinnest axis is short.
     direction = np.sin(np.arange(1, model.center.shape[-1] + 1))
     whitened = model.shape.solve(np.broadcast_to(direction, model.center.shape)[..., None, :])
     stretch = np.abs(whitened).max(axis=(-2, -1))
     thin = stretch * np.sqrt(model.shape.variances.max(axis=-1)) > 1e6
-    return suspect & (thin | (spread < 1e-13 * abs(level)))
+    return suspect & (thin | (trail.last < 1e-13 * abs(level)))

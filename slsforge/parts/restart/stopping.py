@@ -16,6 +16,7 @@ from slsforge.core.settings import count, number
 from slsforge.core.slots import Reason, Restart
 from slsforge.parts.restart import reasons as why
 from slsforge.parts.restart import slope
+from slsforge.parts.restart.masks import in_any, where
 
 RESOLUTION = 4 * np.finfo(float).eps
 """Two floats that differ by this share of their size count as equal."""
@@ -106,12 +107,12 @@ class Never(Restart):
         "3000 * (n + 5)**2 / sqrt(offspring)", "The most generations of one start."
     )
     check_every: int = count(
-        "max(2, min(40, 100 / offspring))", "Generations between two checks of these rules."
+        "max(2, min(50, 140 / offspring))", "Generations between two checks of these rules."
     )
 
     def init(self, setup: Setup) -> Stopping:
         def each(value: Any) -> Array:
-            return np.full(setup.batch, value)
+            return np.full(setup.batch, value)[()]
 
         unknown = each(np.nan)
         generations, rival = self.limits(setup)
@@ -173,11 +174,9 @@ class Never(Restart):
         faded = marks.lately < 1e-12 * marks.thin
         diverged = (watch.width > self.divergence) | (ties.level == -np.inf)
         over = now >= limits.generations
-        flattened = slope.has_flattened(
-            watch.trail, generation.next_model, marks.lately, ties.level
-        )
+        flattened = slope.has_flattened(watch.trail, generation.next_model, ties.level)
         settled = tied | faded | flattened | narrow
-        if not (ended := settled | idle | diverged | over).any():
+        if not in_any(ended := settled | idle | diverged | over):
             return {}
 
         level, spread = ties.level, marks.lately
@@ -190,7 +189,7 @@ class Never(Restart):
             why.NO_VALID_VALUE: ~(level < np.inf),
             why.CONSTANT: ~ties.varied & (level > -np.inf),
             why.DIVERGED: diverged,
-            why.COLLAPSED: (settled | idle) & slope.is_on_slope(watch.trail),
+            why.COLLAPSED: (settled | idle) & slope.is_fading(watch.trail),
             why.STAGNATION: ((narrow & noisy) | idle) & ~rounding & ~tied,
             why.LOCAL_MINIMUM: tied & (level - limits.rival > 1e3 * RESOLUTION * abs(level)),
             why.X_TOLERANCE: narrow,
@@ -205,33 +204,33 @@ class Never(Restart):
 
 def _ties(ties: Ties, low: Array, high: Array, rival: Array, now: int) -> Ties:
     """Far above an earlier start's value, small differences are not worth resolving."""
-    level = ties.level[()]
+    level = ties.level
     tolerance = np.fmax(RESOLUTION * abs(low), 1e-7 * (low - rival))
     valid, was_valid = low < np.inf, level < np.inf
     level_now = high - low <= tolerance
     same = (valid & level_now & (abs(low - level) <= tolerance)) | ~(valid | was_valid)
     varied = ties.varied | (valid & ~level_now) | (was_valid & ~same)
-    return Ties(np.where(same, level, low), np.where(same, ties.since, now), varied)
+    return Ties(where(same, level, low), where(same, ties.since, np.int64(now)), varied)
 
 
 def _records(records: Records, low: Array, median: Array, spread: Array, now: int) -> Records:
     """A spread that halves counts too: a penalty that grows can hide the progress in values."""
     new = np.array([low, median, np.floor(np.log2(spread))]).T
     beaten = (new < records.least).any(axis=-1)
-    return Records(np.fmin(new, records.least), np.where(beaten, now, records.since))
+    return Records(np.fmin(new, records.least), where(beaten, np.int64(now), records.since))
 
 
 def _marks(marks: Marks, low: Array, spread: Array, midway: Array, thin: Array) -> Marks:
     """`lately` falls at once and rises slowly, so that a few penalised points leave it alone."""
-    lately = np.where(marks.lately > 0, np.fmin(spread, 4 * marks.lately), spread)
-    first = np.where(marks.first > 0, marks.first, lately)
-    if not (midway | thin).any():
+    lately = where(marks.lately > 0, np.fmin(spread, 4 * marks.lately), spread)
+    first = where(marks.first > 0, marks.first, lately)
+    if not in_any(midway | thin):
         return Marks(first, lately, *marks[2:])
     arrived = midway & np.isnan(marks.midway)
     return Marks(
         first,
         lately,
-        np.where(arrived, lately, marks.midway),
-        np.where(arrived, low, marks.midway_value),
-        np.where(thin & np.isnan(marks.thin), lately, marks.thin),
+        where(arrived, lately, marks.midway),
+        where(arrived, low, marks.midway_value),
+        where(thin & np.isnan(marks.thin), lately, marks.thin),
     )

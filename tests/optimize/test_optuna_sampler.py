@@ -1,0 +1,167 @@
+import json
+import math
+import pickle
+
+import pytest
+
+import slsforge as sf
+
+optuna = pytest.importorskip("optuna")
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+STATE = optuna.trial.TrialState
+
+
+def study_of(recipe="ipop-cma-es", seed=1, **arguments):
+    return optuna.create_study(sampler=sf.OptunaSampler(recipe, seed=seed), **arguments)
+
+
+def bowl(trial):
+    return (trial.suggest_float("x", -5, 5) - 1) ** 2 + (trial.suggest_float("y", -5, 5) + 2) ** 2
+
+
+def mixed(trial):
+    return (
+        (math.log10(trial.suggest_float("rate", 1e-8, 1, log=True)) + 5) ** 2
+        + (trial.suggest_int("depth", 2, 20, step=3) - 11) ** 2 / 9
+        + (math.log2(trial.suggest_int("width", 1, 1024, log=True)) - 3) ** 2
+        + (10 * trial.suggest_float("share", 0.1, 0.9, step=0.1) - 7) ** 2
+        + 3 * (trial.suggest_categorical("kind", ["a", None, 2.5]) is not None)
+        + 3 * trial.suggest_categorical("flag", [True, False])
+        + trial.suggest_int("fixed", 0, 0)
+    )
+
+
+def drawn(study):
+    return [trial.params for trial in study.trials]
+
+
+def test_every_kind_of_parameter():
+    study = study_of()
+    study.optimize(mixed, n_trials=600)
+    assert study.best_params == {
+        "rate": pytest.approx(1e-5, rel=0.3),
+        "depth": 11,
+        "width": 8,
+        "share": pytest.approx(0.7),
+        "kind": None,
+        "flag": False,
+        "fixed": 0,
+    }
+    assert {type(parameters["width"]) for parameters in drawn(study)} == {int}
+
+
+@pytest.mark.parametrize("recipe", ["one-plus-one-es", "xnes", "iamalgam", "uh-cma-es"])
+def test_any_recipe_maximises_as_it_minimises(recipe):
+    down, up = study_of(recipe), study_of(recipe, direction="maximize")
+    down.optimize(bowl, n_trials=200)
+    up.optimize(lambda trial: -bowl(trial), n_trials=200)
+    assert drawn(down) == drawn(up)
+    assert down.best_value < 2e-3
+
+
+@pytest.mark.parametrize("fault", [optuna.TrialPruned, RuntimeError])
+def test_the_search_leaves_where_trials_fail_or_are_pruned(fault):
+    def objective(trial):
+        value = bowl(trial)
+        if trial.params["x"] < 0:
+            trial.report(-100, 0)
+            raise fault
+        return value
+
+    study = study_of()
+    study.optimize(objective, n_trials=200, catch=RuntimeError)
+    assert study.best_value < 1e-3
+    assert {trial.state for trial in study.trials[-30:]} == {STATE.COMPLETE}
+
+
+def test_pruned_trials_show_the_way():
+    def objective(trial):
+        trial.report(value := bowl(trial), 0)
+        if trial.number:
+            raise optuna.TrialPruned
+        return value
+
+    study = study_of(pruner=optuna.pruners.HyperbandPruner())
+    study.optimize(objective, n_trials=200)
+    assert study.trials[-1].intermediate_values[0] < 0.02
+
+
+@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="needs Optuna 5")
+def test_infeasible_trials_rank_behind():
+    def objective(trial):
+        value = bowl(trial)
+        trial.set_constraint("right", 2 - trial.params["x"])
+        return value
+
+    study = study_of()
+    study.optimize(objective, n_trials=250)
+    assert study.trials[-1].params["x"] == pytest.approx(2, abs=0.1)
+
+
+def test_a_study_reloaded_from_sqlite_goes_on_as_if_never_closed(tmp_path):
+    url, whole = f"sqlite:///{tmp_path / 'study.db'}", study_of()
+    whole.optimize(bowl, n_trials=30)
+    study_of(storage=url, study_name="s").optimize(bowl, n_trials=16)
+    again = optuna.load_study(study_name="s", storage=url, sampler=sf.OptunaSampler())
+    again.optimize(bowl, n_trials=14)
+    assert drawn(again) == drawn(whole)
+    assert all(len(json.dumps(trial.system_attrs)) < 300 for trial in again.trials)
+
+
+def test_samplers_that_share_a_study_make_one_search():
+    storage = optuna.storages.InMemoryStorage()
+    shared = {"storage": storage, "study_name": "s", "load_if_exists": True}
+    workers = [study_of(seed=seed, **shared) for seed in range(3)]
+    for _ in range(90):
+        trials = [worker.ask() for worker in workers]
+        values = [bowl(trial) for trial in reversed(trials)][::-1]
+        for worker, trial, value in zip(workers, trials, values, strict=True):
+            worker.tell(trial, value)
+    assert len({parameters["x"] for parameters in drawn(workers[0])}) == 270
+    assert workers[0].best_value < 1e-3
+
+
+def test_threads():
+    study = study_of()
+    study.optimize(bowl, n_trials=300, n_jobs=3)
+    assert len({parameters["x"] for parameters in drawn(study)}) == 300
+    assert study.best_value < 2e-3
+
+
+def test_enqueued_conditional_and_abandoned_trials():
+    def objective(trial):
+        value = bowl(trial)
+        return value + (0 * trial.suggest_float("extra", 0, 1) if trial.number % 7 < 4 else 0)
+
+    study = study_of()
+    study.optimize(objective, n_trials=20)
+    bowl(study.ask())
+    study.enqueue_trial({"x": 4.0})
+    study.enqueue_trial({"x": -5.0, "y": 5.0})
+    study.optimize(objective, n_trials=200)
+    assert study.trials[21].params["x"] == 4
+    assert study.best_value < 2e-3
+
+
+def test_a_sampler_pickles_and_serves_another_study():
+    study = study_of()
+    study.optimize(bowl, n_trials=10)
+    twin = pickle.loads(pickle.dumps(study))
+    for each in (study, twin):
+        each.optimize(bowl, n_trials=10)
+    assert drawn(study) == drawn(twin)
+    other = optuna.create_study(sampler=study.sampler)
+    other.optimize(lambda trial: -bowl(trial), n_trials=100)
+    assert other.best_value < -30
+
+
+def test_the_start_and_its_checks():
+    study = optuna.create_study(sampler=sf.OptunaSampler(x0={"x": 4}, sigma0=1e-3, seed=1))
+    study.optimize(bowl, n_trials=3)
+    assert study.trials[2].params == pytest.approx({"x": 4, "y": 0}, abs=0.1)
+    with pytest.raises(ValueError, match="x = 9, outside"):
+        optuna.create_study(sampler=sf.OptunaSampler(x0={"x": 9})).optimize(bowl, n_trials=2)
+    with pytest.raises(ValueError, match="share of each range"):
+        sf.OptunaSampler(sigma0=30)
+    with pytest.raises(ValueError, match="multi-objective"):
+        study_of(directions=["minimize"] * 2).optimize(lambda t: (bowl(t), 0), n_trials=2)
