@@ -99,6 +99,8 @@ class Driver:
                     self.lagrangians.pop(run, None)
         if self.lagrangians and loop in self.search.loops:
             self._adapt(loop, generation)
+        if not self.space.open and loop in self.search.loops:
+            self.frame.confine(loop)
 
     def _adapt(self, loop: Loop, generation: Generation) -> None:
         """Adapt the Lagrangians, and bring the merits that the loop remembers up to date."""
@@ -113,8 +115,7 @@ class Driver:
         if generation.runs.shape != loop.runs.shape:
             shares = shares[np.isin(generation.runs, loop.runs)]
         for row, run in np.ndenumerate(loop.runs):
-            selected = old[row][: generation.selected_count]
-            new[row] = self.lagrangians[run].adapt(selected, shares[row], old[row])
+            new[row] = self.lagrangians[run].adapt(old[row], shares[row])
         ends = np.cumsum([np.size(each) // loop.runs.size for each in found])
         pieces = iter(np.split(new, ends[:-1], axis=-1))
         loop.previous, states = with_values(

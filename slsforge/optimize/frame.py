@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from slsforge.core.loop import Loop
@@ -10,6 +11,9 @@ from slsforge.core.model import Array, Model
 from slsforge.core.operators import Operator
 from slsforge.core.tree import lazy
 from slsforge.optimize.space import Space
+
+LEAST_DEVIATION = 0.2
+"""Of an integer variable, in steps of 1; it is less where μ_eff/n is (Marty et al. 2024)."""
 
 
 class Frame:
@@ -47,6 +51,33 @@ class Frame:
 
     def center(self, loop: Loop, rounded: bool) -> Array:
         return self.outward(loop.runs, loop.model.center[..., None, :], rounded)[..., 0, :]
+
+    @np.errstate(all="ignore")
+    def confine(self, loop: Loop) -> None:
+        """Stretch the frame about the center, so that each deviation keeps within its limits.
+
+        An integer would freeze below its limit (Hansen 2011), and a deviation much wider than the
+        box would see its mirror images as noise.
+        """
+        space, runs, model = self.space, loop.runs, loop.model
+        scale, deviations = self.scale[runs], model.deviations
+        least = space.whole * min(LEAST_DEVIATION, loop.sizes.mu_eff / loop.sizes.n)
+        # A frame that is stretched further would make steps out of rounding errors.
+        lowest = least / np.maximum(deviations, 1e-14 * np.abs(model.center))
+        new = np.fmin(np.fmax(scale, lowest), space.widest / deviations)
+        changed = (new != scale) & (new > 0) & (new < np.inf)
+        if not changed.any():
+            return
+        center = model.center[..., None, :]
+        unfolded = self._unfolded(runs, center)[..., 0, :]
+        self.anchor[runs] = np.where(changed, unfolded, self.anchor[runs])
+        self.pivot[runs] = np.where(changed, model.center, self.pivot[runs])
+        self.scale[runs] = np.where(changed, new, scale)
+        if (previous := loop.previous) is not None:
+            # Survivors have to stay the points that their values belong to.
+            kept = center + (previous.points - center) * (scale / new)[..., None, :]
+            points = np.where(changed[..., None, :], kept, previous.points)
+            loop.previous = attrs.evolve(previous, points=points)
 
     def reset(self, run: int) -> None:
         self.scale[run], self.anchor[run], self.pivot[run] = self.unit, 0, 0

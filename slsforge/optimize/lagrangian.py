@@ -1,5 +1,12 @@
-"""Constraints by an augmented Lagrangian: the engine ranks a merit, whose coefficients adapt."""
+"""Constraints by an augmented Lagrangian: the engine ranks a merit whose coefficients adapt.
 
+The merit and the rules of `_multipliers` and `_weights` start from Atamna, Auger and Hansen 2016,
+with the constants of Dufossé and Hansen 2021. All else measures a constraint in its own spread
+over the recent points, so nothing depends on the units of f or g.
+"""
+
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,134 +15,153 @@ from slsforge.core import tree
 from slsforge.core.model import Array
 from slsforge.core.operators import Operator
 
-K = dict(
-    damp=5,
-    k=10,
-    up=0.25,
-    speed=1.0,
-    k2=5,
-    shift=0.0,
-    init=0.4,
-    reg=0.0,
-    window=2,
-    init_g=1,
-    near=1,
-    act=True,
-    ridge=1e-3,
-)
 FEWEST = 5
+"""The points that it takes to measure a spread."""
+INSIDE = 0.3
+"""How many spreads inside an inequality the search aims, so that enough points are feasible."""
+SMOOTHING, FITTING, PUSH = 0.3, 0.3, 0.4
 UNDEFINED = 1e150
+"""Times its violation, the merit of an infeasible point at which the objective has failed."""
 
 
 class Lagrangian:
-    """L = f + Σ γ ĝ + ω ĝ²/2 for one run, with ĝ = max(g, −γ/ω), or ĝ = g for an equality."""
+    """L = f + Σ γ ĝ + ω ĝ²/2 for one run, with ĝ = max(g, −γ/ω), or ĝ = g for an equality.
+
+    An outcome is a row (f, g₁, …, g_m). `fresh` are this generation's, `recent` the last few
+    finite ones, and `kept` those whose merits the engine remembers. `middle` is the mean outcome
+    of the selected points, which stands for the center's at no cost in evaluations. `offset` and
+    `drift` are its smoothed distance from each limit and its speed, in spreads.
+    """
 
     def __init__(self, n: int, equal: Array) -> None:
-        self.n, self.equal = n, equal
-        m = len(equal)
-        self.multipliers, self.weights, self.shift = np.zeros(m), np.zeros(m), np.zeros(m)
-        self.recent = np.empty((0, 1 + m))
-        self.fresh = np.empty((0, 1 + m))
-        self.kept = np.empty((0, 1 + m))
-        self.middle = np.full(1 + m, np.nan)
+        self.n, self.equal, m = n, equal, len(equal)
+        self.multipliers, self.weights, self.shift, self.offset, self.drift = np.zeros((5, m))
+        self.fresh = self.recent = self.kept = np.empty((0, 1 + m))
+        self.middle: Array | None = None
 
     @np.errstate(all="ignore")
     def rate(self, outcomes: Array) -> Array:
+        """The merits of newly evaluated points."""
+        if not (len(self.fresh) or len(self.kept) or self.weights.any()):
+            self._begin(_finite(outcomes))
         self.fresh = np.concatenate((self.fresh, outcomes))
-        if not len(self.kept) and not self.weights.any():
-            self._begin(self.fresh[np.isfinite(self.fresh).all(axis=1)])
-        return self.merit(outcomes)
+        return self._merit(outcomes)
 
-    def merit(self, outcomes: Array) -> Array:
+    @np.errstate(all="ignore")
+    def adapt(self, remembered: Array, shares: Array) -> Array:
+        """End a generation, and return the `remembered` merits under the new coefficients.
+
+        The first of them belong to the selected points, whose weights are `shares`.
+        """
+        known = np.concatenate((self.fresh, self.kept))
+        if not len(known):
+            return remembered
+        merits = self._merit(known)
+        order = merits.argsort(kind="stable")
+        known, merits = known[order], merits[order]
+        rows = np.minimum(merits.searchsorted(remembered), len(merits) - 1)
+        found = merits[rows] == remembered
+
+        # A merit that a part has averaged or predicted is not found; its neighbour stands in.
+        selected = known[rows[: len(shares)]]
+        shares = shares * np.isfinite(selected).all(axis=1)
+        fresh = _finite(self.fresh)
+        window = max(len(fresh), 2 * (len(self.equal) + FEWEST))
+        self.recent = np.concatenate((self.recent, fresh))[-window:]
+        if len(self.recent) >= FEWEST and shares.any():
+            middle = shares @ np.where(shares[:, None], selected, 0) / shares.sum()
+            if not self.weights.all():
+                self._begin(self.recent)
+            if self.middle is not None:
+                self._update(middle, self.middle)
+            self.middle = middle
+        self.kept, self.fresh = known[np.unique(rows[found])], self.fresh[:0]
+        return np.where(found, self._merit(known)[rows], remembered)
+
+    def _merit(self, outcomes: Array) -> Array:
         f, g = outcomes[..., 0], outcomes[..., 1:]
         least = np.where(self.equal, -np.inf, -self.multipliers / (self.weights + 1e-300))
         held = np.maximum(g + self.shift, least)
         merit = f + (held * (self.multipliers + self.weights / 2 * held)).sum(axis=-1)
         if (f < np.inf).all():
             return merit
-        violation = np.where(self.equal, abs(g), g).max(axis=-1, initial=0)
+        violation = np.where(self.equal, abs(g), g).max(axis=-1)
         return np.where(~(f < np.inf) & (violation > 0), UNDEFINED * violation, merit)
 
-    @np.errstate(all="ignore")
-    def adapt(self, selected: Array, shares: Array, remembered: Array) -> Array:
-        known = np.concatenate((self.fresh, self.kept))
-        merits = self.merit(known)
-        order = merits.argsort(kind="stable")
-        known, merits = known[order], merits[order]
-
-        def find(values):
-            rows = np.minimum(merits.searchsorted(values), len(merits) - 1)
-            return rows, merits[rows] == values
-
-        sound = self.fresh[np.isfinite(self.fresh).all(axis=1)]
-        size = max(len(sound), int(K["window"] * (len(self.equal) + 5)))
-        self.recent = np.concatenate((self.recent, sound))[-size:]
-        rows, found = find(selected)
-        found &= np.isfinite(known[rows]).all(axis=1)
-        if not found.any():
-            rows, found = (
-                np.arange(len(selected)) % len(known),
-                np.isfinite(known[: len(selected)]).all(axis=1),
-            )
-        if len(self.recent) >= FEWEST and found.any():
-            middle = shares[found] @ known[rows[found]] / shares[found].sum()
-            self._update(middle, len(self.fresh))
-            self.middle = middle
-        rows, found = find(remembered)
-        self.kept, self.fresh = known[np.unique(rows[found])], self.fresh[:0]
-        return np.where(found, self.merit(known)[rows], remembered)
-
-    def _begin(self, rows):
-        if len(rows) < FEWEST:
+    def _begin(self, outcomes: Array) -> None:
+        """Start each constraint that has a spread at last, so that it weighs about as f does."""
+        if len(outcomes) < FEWEST:
             return
-        spread = rows.std(axis=0)
-        f, g = spread[0] or 1.0, spread[1:]
-        new = (self.weights == 0) & (g > 0)
-        self.weights = np.where(new, K["init"] * f / (self.n * g * g), self.weights)
-        self.multipliers = np.where(
-            new & ~self.equal, K["init_g"] * f / (self.n * g), self.multipliers
-        )
+        spread = outcomes.std(axis=0)
+        slope = (spread[0] or 1.0) / (self.n * spread[1:])
+        weights = 0.4 * slope / spread[1:]
+        new = (self.weights == 0) & (weights < np.inf)
+        self.weights = np.where(new, weights, self.weights)
+        self.multipliers = np.where(new & ~self.equal, slope, self.multipliers)
 
-    def _update(self, middle, count):
-        if not self.weights.all():
-            self._begin(self.recent)
-        if np.isnan(self.middle[0]):
-            return
-        pace = min(1, count / (4 + int(3 * np.log(self.n))))
-        g, before = middle[1:] + self.shift, self.middle[1:] + self.shift
-        change = abs(self.merit(middle) - self.merit(self.middle))
-        gamma, omega = self.multipliers, self.weights
-        active = self.equal | (omega * g > -gamma)
-        gamma = gamma + omega * g * pace / K["damp"]
-        if K["reg"]:
-            spread = self.recent.std(axis=0)
-            near = (self.equal | (g > -K["near"] * spread[1:]) | (active & K["act"])) & (
-                spread[1:] > 0
-            )
-            if near.any() and len(self.recent) > near.sum() + 3:
-                c = self.recent - self.recent.mean(axis=0)
-                A = c[:, 1:][:, near] / spread[1:][near]
-                r = c[:, 0] + c[:, 1:][:, near] @ self.multipliers[near]
-                d = np.linalg.solve(A.T @ A + K["ridge"] * len(A) * np.eye(near.sum()), -A.T @ r)
-                gamma[near] += K["reg"] * pace * d / spread[1:][near]
-        self.multipliers = np.where(self.equal, gamma, np.maximum(gamma, 0))
-        kappa = 2 ** (pace * K["speed"] / np.sqrt(self.n))
-        grow = (omega * g * g < K["k"] * change / self.n) | (
-            K["k2"] * abs(g - before) < abs(before)
-        )
-        self.weights = np.where(active, omega * np.where(grow, kappa ** K["up"], 1 / kappa), omega)
-        self.shift = ~self.equal * K["shift"] * self.recent[:, 1:].std(axis=0)
+    def _update(self, middle: Array, before: Array) -> None:
+        # A generation that is smaller than CMA-ES's knows less, and so changes less.
+        pace = min(1, max(1, len(self.fresh)) / (4 + int(3 * math.log(self.n))))
+        spread = self.recent[:, 1:].std(axis=0) + 1e-300
+        g, move = middle[1:] + self.shift, middle[1:] - before[1:]
+        distance = np.clip(g / spread, -30, 30)
+        rate = SMOOTHING * pace
+        self.offset = self.offset + rate * (distance - self.offset)
+        self.drift = self.drift + rate * (np.clip(move / spread / pace, -3, 3) - self.drift)
+        far = np.minimum(abs(distance), self.offset * np.sign(distance))
+        active = self.equal | (self.weights * g > -self.multipliers)
+
+        fitted = (active | (distance > -1)) & (far < 3) & (spread > 1e-300)
+        multipliers = self._multipliers(g, fitted, spread, pace)
+        change = abs(self._merit(middle) - self._merit(before))
+        growth = self._weights(g, move, change, np.where(active, far, 0))
+        weights = self.weights * np.exp(active * growth * pace / math.sqrt(self.n))
+        if (weights * g * g + abs(multipliers * g) < UNDEFINED).all():
+            self.multipliers, self.weights = multipliers, weights
+        self.shift = ~self.equal * INSIDE * np.where(spread > 1e-300, spread, 0)
+
+    def _multipliers(self, g: Array, fitted: Array, spread: Array, pace: float) -> Array:
+        """γ + ω g/5, and a step to the γ that leave f + γ·g with the least variance.
+
+        At a solution ∇f + γ·∇g = 0, so that fit finds γ without waiting for a violation.
+        """
+        multipliers = self.multipliers + pace * self.weights * g / 5
+        if 0 < (count := fitted.sum()) < len(self.recent) - 3:
+            centered = self.recent - self.recent.mean(axis=0)
+            columns = centered[:, 1:][:, fitted]
+            residual = centered[:, 0] + columns @ self.multipliers[fitted]
+            columns = columns / spread[fitted]
+            normal = columns.T @ columns + 1e-3 * len(columns) * np.eye(count)
+            if np.isfinite(normal).all():
+                step = np.linalg.solve(normal, -columns.T @ residual) / spread[fitted]
+                multipliers[fitted] += FITTING * pace * step
+        return np.where(self.equal, multipliers, np.maximum(multipliers, 0))
+
+    def _weights(self, g: Array, move: Array, change: Array, far: Array) -> Array:
+        """The growth of ln ω: up where the penalty is small beside the change in L, or g is slow.
+
+        Constraints that stay more than a spread from their limits and come no nearer grow fast,
+        before the distribution collapses, and all alike, so that the valley between them stays put.
+        """
+        slight = self.weights * g * g < 10 * change / self.n
+        growth = math.log(2) * np.where(slight | (5 * abs(move) < abs(g - move)), 0.25, -1)
+        if (out := far > 1).any():
+            stuck = np.clip(1 + 2 * self.drift * np.sign(g), 0, 1)
+            growth[out] = PUSH * (np.log(far[out]) * stuck[out]).mean()
+        return growth
 
 
-def with_values(state: Any, change: Any) -> Any:
+def _finite(outcomes: Array) -> Array:
+    return outcomes[np.isfinite(outcomes).all(axis=1)]
+
+
+def with_values(state: Any, change: Callable[[Array], Array]) -> Any:
     """The state with `change` applied to each array in a field named `value` or `values`."""
     if state is None or isinstance(state, np.ndarray | np.generic | float | int | Operator):
         return state
-    children = tree.branches(state)
-    if children is None:
-        return state
+    children = tree.branches(state) or {}
     changed = {
-        name: change(child)
+        name: change(child)  # type: ignore[arg-type]
         if name in ("value", "values") and isinstance(child, np.ndarray | np.floating)
         else with_values(child, change)
         for name, child in children.items()
