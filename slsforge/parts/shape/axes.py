@@ -33,6 +33,9 @@ class Fixed(Shape):
     def freedom(self, n: int) -> float:
         return 0
 
+    def gives(self) -> Collection[str]:
+        return ("diagonal-operator",)
+
     def reads(self) -> Collection[str]:
         return ()
 
@@ -64,6 +67,9 @@ class Diagonal(Estimated):
 
     def freedom(self, n: int) -> float:
         return n
+
+    def gives(self) -> Collection[str]:
+        return (*super().gives(), "diagonal-operator")
 
     def suits(self, n: int, features: Features) -> Counts:
         return Counts(selected=int(5 * n**0.5) + 10 if "no-memory" in features.gives else 1)

@@ -127,7 +127,11 @@ class Chain(Shape):
 
     def footprint(self, sizes: Sizes) -> tuple[float, str]:
         # Only a diagonal outer factor gives the variances of a product without its matrix.
-        linear = self.second.freedom(sizes.n) <= sizes.n and not self.damped
+        outer = list(self.second.walk())
+        diagonal = (
+            "diagonal-operator" in outer[-1].gives() and self.second.freedom(sizes.n) <= sizes.n
+        )
+        linear = diagonal and not (self.damped or any(isinstance(part, Chain) for part in outer))
         return (4 * sizes.offspring * sizes.n, "") if linear else Full().footprint(sizes)
 
 

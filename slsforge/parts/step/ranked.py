@@ -35,7 +35,7 @@ class RankRule(Step):
     rate: float = number(0.3, "c: how fast the smoothed signal forgets.", above=0, at_most=1)
     damping: float = number(1.0, "d: how slowly the step follows the signal.", above=0)
 
-    def signal(self, generation: Generation) -> tuple[Array, Array]:
+    def signal(self, state: Smoothed, generation: Generation) -> tuple[Array, Array]:
         """q, and whether there is one, per run."""
         raise NotImplementedError
 
@@ -47,7 +47,7 @@ class RankRule(Step):
         center = None if state.center is None else generation.model.center
         if generation.previous is None:
             return Smoothed(state.signal, state.heard, center)
-        signal, heard = self.signal(generation)
+        signal, heard = self.signal(state, generation)
         change = self.rate * np.where(heard, signal - state.signal, 0)
         return Smoothed(state.signal + change, heard, center)
 
@@ -64,7 +64,8 @@ class TwoPoint(RankRule):
 
     The first two offspring are m ± σ v, with v along the last move and as long as a draw.
     r = (rank of − less rank of +)/(λ − 1), q = sign(r) √|r|, s ← (1 − c) s + c q, σ ← σ exp(s/d).
-    A generation that lacks a probe leaves σ alone. Hansen 2008; Akimoto and Hansen 2016.
+    A generation that lacks a probe leaves σ alone. But if the center stood still, as an elitist one
+    does when all offspring fail, q = −1/2. Hansen 2008; Akimoto and Hansen 2016.
     """
 
     damping: float = number(
@@ -90,7 +91,7 @@ class TwoPoint(RankRule):
         draws = np.concatenate((probes, draws[..., 2:, :]), axis=-2)
         return offspring._replace(draws=draws).with_traits(probe=sides)
 
-    def signal(self, generation: Generation) -> tuple[Array, Array]:
+    def signal(self, state: Smoothed, generation: Generation) -> tuple[Array, Array]:
         population, values = generation.population, generation.values
         sides = generation.traits.get("probe", 0) * (population.origin == Origin.SAMPLED)
         heard = ((sides > 0).sum(axis=-1) == 1) & ((sides < 0).sum(axis=-1) == 1)
@@ -98,7 +99,8 @@ class TwoPoint(RankRule):
         counted = _own(population)
         ranks = _beaten_by(values, counted, values).sum(axis=0) / 2
         lead = -np.vecdot(sides, ranks) / np.maximum(1, counted.sum(axis=-1) - 1)
-        return np.sign(lead) * np.sqrt(np.abs(lead)), heard
+        still = (generation.model.center == state.center).all(axis=-1)
+        return np.where(still, -0.5, np.sign(lead) * np.sqrt(np.abs(lead))), heard | still
 
     def gives(self) -> Collection[str]:
         return (*super().gives(), "per-offspring")
@@ -117,7 +119,7 @@ class MedianSuccess(RankRule):
     )
     quantile: float = number(0.3, "Where the point to beat ranked.", at_least=0, at_most=0.5)
 
-    def signal(self, generation: Generation) -> tuple[Array, Array]:
+    def signal(self, state: Smoothed, generation: Generation) -> tuple[Array, Array]:
         beaten, old, size = _against_previous(generation)
         # The better an old point, the fewer beat it, so sorting these counts ranks the points.
         successes = np.sort(np.where(old, beaten.sum(axis=0) / 2, np.inf))
@@ -138,7 +140,7 @@ class PopulationSuccess(RankRule):
 
     target: float = number(0.25, "The lead at which the step holds.", at_least=0, at_most=1)
 
-    def signal(self, generation: Generation) -> tuple[Array, Array]:
+    def signal(self, state: Smoothed, generation: Generation) -> tuple[Array, Array]:
         (strictly, or_tied), old, size = _against_previous(generation)
         wins, losses = np.vecdot(old, strictly), np.vecdot(old, size[..., None] - or_tied)
         pairs = size * old.sum(axis=-1)
