@@ -1,6 +1,6 @@
 """What happened in each generation: the model, the values and every part's state."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,21 @@ class History(Mapping[str, Array]):
         self.recipe = recipe
         self._source = tables
         self._columns: Table = {}
+
+    @classmethod
+    def of_runs(cls, histories: Sequence["History"]) -> "History":
+        """Separate histories of one recipe as one batch, with the runs numbered anew."""
+        tables, first = [], 0
+        for history in histories:
+            if history.recipe != histories[0].recipe:
+                raise ValueError(
+                    f"A batch has one recipe, but {histories[0].recipe.name} and "
+                    f"{history.recipe.name} differ."
+                )
+            for table in history._tables:
+                tables.append({**table, "run": first + np.searchsorted(history.runs, table["run"])})
+            first += len(history.runs)
+        return cls(histories[0].recipe, tables)
 
     @tree.lazy
     def _tables(self) -> list[Table]:

@@ -10,6 +10,7 @@ _ON_DEMAND = {
     "animate": "animation",
     "diagnose": "diagnosis",
     "Diagnosis": "diagnosis",
+    "Task": "tasks",
 }
 __all__ = list(_ON_DEMAND)
 

@@ -69,11 +69,9 @@ def _diverging_step(run: Stretch) -> list[str] | None:
     spreads = run.history["spread"]
     turn = int(spreads.argmin())
     growth = spreads[-1] / spreads[turn]
-    then = (
-        run.sample.within(0, turn + 1).last(20) if turn >= 20 else run.sample.within(turn, turn + 1)
-    )
-    if len(then.values) < 5:
-        then = run.sample.within(turn, turn + 10)
+    then = run.sample.within(turn, turn + 1)
+    if len(then.values) < 20:
+        then = run.sample.within(turn, run.rows).part(slice(20))
     now = run.second_half.after
     rise = np.nan_to_num(now.level, nan=np.inf, posinf=np.inf) - then.level
     if not ((growth >= 10 and rise > 10 * then.scatter) or (growth >= 1000 and rise >= 0)):
@@ -92,7 +90,11 @@ def _collapse(run: Stretch) -> list[str] | None:
         return None
     # On a slope the scatter of the values falls like the width; at a smooth minimum, its square.
     power = np.log(trend.calming) / np.log(trend.narrowing)
-    one_way = cosine > 4 * error and 0.5 < power < 1.25 and (cosine > 0.5 or run.reshaping > 100)
+    one_way = (
+        cosine > 4 * error
+        and 0.5 < power < 1.25
+        and (cosine > 0.65 or run.reshaping > (10 if cosine > 0.5 else 100))
+    )
     flat = run.off_plane < 0.1
     if not (one_way or flat):
         return None
@@ -114,9 +116,9 @@ def _collapse(run: Stretch) -> list[str] | None:
 def _noise(run: Stretch) -> list[str] | None:
     trend, (cosine, error) = run.trend(run.rows - run.rows // 3), run.agreement
     # A rugged landscape looks the same for a while, until the distribution fits in one basin.
-    waited = run.generations >= 100 + 10 * run.n or run.shrinkage >= 5
+    waited = run.generations >= 100 + 10 * run.n or (run.shrinkage >= 5 and run.generations >= 20)
     stalled = abs(trend.progress) < 1.5 and 0.4 < trend.calming < 2.5 and trend.after.scatter > 0
-    blind = abs(cosine) < 3 * error if np.isnan(run.explained) else run.explained < 0.35
+    blind = abs(cosine) < 3 * error if np.isnan(run.explained) else run.explained < 0.55
     if not (waited and stalled and blind and len(trend.after.values) >= 20):
         return None
     if trend.after.scatter < 1e-14 * run.sample.within(0, 1 + run.rows // 50).scatter:
@@ -126,7 +128,7 @@ def _noise(run: Stretch) -> list[str] | None:
         evidence.append(f"Successive moves are unrelated: their mean cosine is {cosine:.2f}.")
     else:
         evidence.append(
-            f"Where a point lies explains {run.explained:.0%} of the variance in its rank, by a "
+            f"Where a point lies explains {run.explained:.0%} of the variance in its value, by a "
             "quadratic fit. Without noise it explains most of it."
         )
     if run.shrinkage >= 5:
@@ -144,10 +146,10 @@ def _stuck_step(run: Stretch) -> list[str] | None:
     steady = f"In the second half of the run the spread stayed near {spreads[-1]:.3g}."
     if run.off_plane < 0.1 and trend.progress > 4:
         return [steady, f"That is too small. {_on_a_plane(run)}"]
-    if abs(trend.progress) < 1 and run.explained > 0.45:
+    if abs(trend.progress) < 1 and run.explained > 0.7:
         blame = (
             f"That is not noise: where a point lies explains {run.explained:.0%} of the variance "
-            "in its rank. The points overshoot the minimum."
+            "in its value. The points overshoot the minimum."
         )
         return [steady, _stalled(run), blame]
     return None
@@ -159,12 +161,15 @@ def _shape_not_learned(run: Stretch) -> list[str] | None:
     # Powers of ten in n generations: a third to a tenth of what the sphere would allow.
     slow = min(0.3, 0.01 + 0.025 * np.sqrt(population))
     pace = np.log10(trend.calming) * run.n / max(1, trend.generations)
-    if not (run.generations >= 30 + 10 * run.n and -3 * slow < pace < slow):
+    if run.n < 2 or run.generations < 30 or run.off_plane < 0.1 or not abs(pace) < 3 * slow:
         return None
-    if remedies.learns_everything(history.recipe, run.n) and not run.reshaping < 2:
-        return None  # It is still learning, or following a bend.
+    freedom = remedies.freedom(history.recipe, run.n)
+    # A full shape that keeps changing is still learning, or following a bend.
+    settled = freedom < run.n * (run.n + 1) / 2 or run.reshaping < 2
+    overdue = settled and run.generations >= 30 + 10 * run.n and pace < slow
     crawls = trend.progress > 4 and not run.mismatch < 3
-    if run.n < 2 or run.off_plane < 0.1 or not (crawls or run.mismatch > 10):
+    unable = run.upright and run.rotated_mismatch > 30
+    if not (unable or (overdue and (crawls or run.mismatch > 10))):
         return None
     evidence = [
         f"In {trend.generations:,} generations the median value only went from "
@@ -181,6 +186,8 @@ def _shape_not_learned(run: Stretch) -> list[str] | None:
             "A quadratic fits the last points. Seen through the shape, its level lines are "
             f"{run.mismatch:,.0f} times as long as wide; a learned shape makes them round."
         )
+    if unable:
+        evidence.append("The valley is not parallel to an axis, and this shape cannot turn.")
     if np.isfinite(ratio := history["axis_ratio"][-1]):
         evidence.append(f"The shape's own axis ratio is {ratio:,.1f}.")
     return evidence
@@ -218,7 +225,7 @@ CAUSES = {
         "The step diverged: the distribution grew, and the values got no better.",
         "step",
         _diverging_step,
-        remedies.for_divergence,
+        remedies.for_step,
     ),
     "collapse": Cause(
         "The distribution collapsed on a slope: it shrank while the way still led downhill.",
@@ -236,7 +243,7 @@ CAUSES = {
         "The step is stuck at a size that does not suit the landscape.",
         "step",
         _stuck_step,
-        remedies.for_stuck_step,
+        remedies.for_step,
     ),
     "shape-not-learned": Cause(
         "The shape was never learned: the landscape is a narrow valley that it does not fit.",

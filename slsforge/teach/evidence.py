@@ -1,6 +1,6 @@
 """What can be measured on the last stretch of a run, from its history alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,12 +21,12 @@ class Sample(NamedTuple):
     points: Array | None
 
     def within(self, start: int, stop: int) -> "Sample":
-        return self._part(slice(*np.searchsorted(self.rows, (start, stop))))
+        return self.part(slice(*np.searchsorted(self.rows, (start, stop))))
 
     def last(self, count: int) -> "Sample":
-        return self._part(slice(-count, None))
+        return self.part(slice(-count, None))
 
-    def _part(self, index: slice) -> "Sample":
+    def part(self, index: slice | Array) -> "Sample":
         points = None if self.points is None else self.points[index]
         return Sample(self.rows[index], self.values[index], points)
 
@@ -111,31 +111,38 @@ class Stretch:
 
     @lazy
     def explained(self) -> float:
-        """The share of the variance in the last points' ranks that a quadratic explains."""
+        """The share of the variance in the last values, or their ranks, that a quadratic explains."""
         if self._quadratic is None:
             return np.nan
         terms, values, _ = self._quadratic
         ordered = np.sort(values)
         ranks = ordered.searchsorted(values) + ordered.searchsorted(values, "right")
-        return float(np.maximum(0, 1 - _fit(terms, ranks)[2]))
+        unexplained = np.fmin(_fit(terms, ranks)[2], _fit(terms, values / np.ptp(values))[2])
+        return float(np.maximum(0, 1 - unexplained))
 
     @lazy
     def mismatch(self) -> float:
-        """The landscape's axis ratio in the coordinates of the last shape: 1 if it is learned.
+        """The landscape's axis ratio as seen through the last shape: 1 if it is learned."""
+        if self._hessian is None or "covariance" not in self.history:
+            return np.nan
+        factor = self._factor(-1)
+        return _axis_ratio(factor.T @ self._hessian @ factor)
 
-        NaN unless a quadratic fits the last values closely.
-        """
-        if self._quadratic is None or "covariance" not in self.history:
+    @lazy
+    def rotated_mismatch(self) -> float:
+        """The landscape's axis ratio once each variable is scaled to the same curvature."""
+        if self._hessian is None:
             return np.nan
-        (terms, values, whitening), n = self._quadratic, self.n
-        coefficients, _, unexplained = _fit(terms, (values - values.mean()) / np.ptp(values))
-        if whitening is None or not unexplained < 1e-4:
-            return np.nan
-        hessian = np.zeros((n, n))
-        hessian[np.triu_indices(n)] = coefficients[n:]
-        factor = whitening.T @ self._factor(-1)
-        curvatures = np.abs(np.linalg.eigvalsh(factor.T @ (hessian + hessian.T) @ factor))
-        return float(np.sqrt(curvatures.max() / max(curvatures.min(), 1e-16 * curvatures.max())))
+        scales = np.sqrt(np.abs(np.diagonal(self._hessian)))
+        return _axis_ratio(self._hessian / scales / scales[:, None])
+
+    @property
+    def upright(self) -> bool:
+        """Whether the last covariance is known to be diagonal."""
+        return (
+            "covariance" in self.history
+            and np.count_nonzero(self.history["covariance"][-1]) == self.n
+        )
 
     @lazy
     def reshaping(self) -> float:
@@ -148,12 +155,30 @@ class Stretch:
         return float(np.fmax(ratios.max() / ratios.min(), (new / old).max() / (new / old).min()))
 
     @lazy
-    def _quadratic(self) -> tuple[Array, Array, Array | None] | None:
+    def _hessian(self) -> Array | None:
+        """That of a quadratic, up to a factor, if one fits the last values closely."""
+        if self._quadratic is None or self._quadratic[2] is None:
+            return None
+        (terms, values, whitening), n = self._quadratic, self.n
+        coefficients, _, unexplained = _fit(terms, (values - values.mean()) / np.ptp(values))
+        if not unexplained < 1e-4:
+            return None
+        upper = np.zeros((n, n))
+        upper[np.triu_indices(n)] = coefficients[n:]
+        return whitening @ (upper + upper.T) @ whitening.T
+
+    @lazy
+    def _quadratic(self) -> tuple[Array, Array, Any] | None:
         """The last points' terms of a quadratic, their values, and the whitening if it is full."""
         sample, n = self.sample.within(self.half, self.rows), self.n
-        mixed = n * (n + 3) // 2 <= min(MOST_TERMS, len(sample.values) / 2.5)
-        if sample.points is None:
+        if sample.points is None or len(sample.values) < 30:
             return None
+        # The few far points of a heavy tail would decide the fit.
+        away = (sample.points - self.history["center"][:, self.free][sample.rows]) / (
+            self.history["deviations"][:, self.free][sample.rows]
+        )
+        sample = sample.part(~(np.abs(away).max(axis=-1) > 6))
+        mixed = n * (n + 3) // 2 <= min(MOST_TERMS, len(sample.values) / 2.5)
         first, second = np.triu_indices(n) if mixed else np.diag_indices(n)
         _, values, points = sample.last(max(3 * (n + len(first)), 150))
         if points is None or len(values) < max(30, 2 * (n + len(first))):
@@ -197,6 +222,13 @@ def _sample(history: History, free: Array) -> Sample:
     rows, columns = rows[order], columns[order]
     points = history["points"][rows, columns][:, free] if "points" in history else None
     return Sample(rows, values[rows, columns], points)
+
+
+def _axis_ratio(hessian: Array) -> float:
+    if not np.isfinite(hessian).all():
+        return np.nan
+    curvatures = np.abs(np.linalg.eigvalsh(hessian))
+    return float(np.sqrt(curvatures.max() / max(curvatures.min(), 1e-16 * curvatures.max())))
 
 
 def _standardised(points: Array) -> tuple[Array, Array]:

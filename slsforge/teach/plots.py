@@ -67,6 +67,7 @@ def plot_progress(runs: Any, *, minimum: float | None = None, axes: Axes | None 
     """The least value so far, for several recipes. A batch shows its median and its middle 80%.
 
     `runs` is one result, optimizer or history, a list of them, or a dict of them by label.
+    Within that list or dict, a list of results of one recipe counts as a batch.
     """
     pairs = labelled(runs)
     if axes is None:

@@ -57,7 +57,7 @@ def for_collapse(recipe: Recipe, n: int) -> Iterator[Remedy]:
     yield _more_points(recipe, n, "More points keep the shape from degenerating by chance.")
 
 
-def for_divergence(recipe: Recipe, n: int) -> Iterator[Remedy]:
+def for_step(recipe: Recipe, n: int) -> Iterator[Remedy]:
     parts = for_dimension(recipe.parts, n)
     if not parts["step"].persistent and not parts["memory"].keeps:
         changes = {"step": "variance-scaling"}
@@ -71,17 +71,13 @@ def for_divergence(recipe: Recipe, n: int) -> Iterator[Remedy]:
     yield Remedy(why, {"memory": "incremental", "reference": "previous-center"})
 
 
-def for_stuck_step(recipe: Recipe, n: int) -> Iterator[Remedy]:
-    return for_divergence(recipe, n)
-
-
 def for_shape(recipe: Recipe, n: int) -> Iterator[Remedy]:
     parts = for_dimension(recipe.parts, n)
     if n > LARGEST_FULL_SHAPE:
         why = "This shape learns the longest directions, at a cost that suits many variables."
         yield Remedy(why, {"shape": "limited-memory"})
         return
-    if learns_everything(recipe, n) and parts["memory"].keeps:
+    if freedom(recipe, n) >= n * (n + 1) / 2 and parts["memory"].keeps:
         why = "The shape can fit this landscape, if it learns at the rate that it suggests."
         yield Remedy(why, {"memory": parts["memory"].name})
     why = "A full shape learns scales and rotations; the path finds a long valley quickly."
@@ -96,6 +92,7 @@ def for_shape(recipe: Recipe, n: int) -> Iterator[Remedy]:
 
 def for_noise(recipe: Recipe, n: int) -> Iterator[Remedy]:
     why = "Evaluating some points twice measures the noise, and more points then average it out."
+    why += " That takes a larger budget."
     if _keeps_survivors(recipe, n):
         why += " A survivor with a lucky value would block all progress, so none survives."
         yield Remedy(
@@ -112,9 +109,9 @@ def for_noise(recipe: Recipe, n: int) -> Iterator[Remedy]:
     yield _more_points(recipe, n, "The mean of more points averages more of the noise out.")
 
 
-def learns_everything(recipe: Recipe, n: int) -> bool:
-    """Whether the shape can take any ellipsoid."""
-    return for_dimension(recipe.parts, n)["shape"].freedom(n) >= n * (n + 1) / 2 - 1
+def freedom(recipe: Recipe, n: int) -> float:
+    """How many numbers the shape learns."""
+    return recipe.shape.for_dimension(n).freedom(n)  # type: ignore[attr-defined]
 
 
 def _keeps_survivors(recipe: Recipe, n: int) -> bool:

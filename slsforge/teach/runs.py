@@ -7,7 +7,9 @@ from slsforge.optimize.history import History
 
 
 def history_of(source: Any) -> History:
-    """The history itself, or that of a result or an optimizer."""
+    """The history itself, or that of a result or an optimizer. A list of them is one batch."""
+    if isinstance(source, list | tuple) and source:
+        return History.of_runs([history_of(one) for one in source])
     history = source if isinstance(source, History) else getattr(source, "history", None)
     if not isinstance(history, History):
         raise ValueError(

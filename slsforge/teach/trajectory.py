@@ -19,17 +19,20 @@ from slsforge.teach.runs import labelled, one_run
 Limits = Sequence[Sequence[float]]
 
 
+def check_variables(n: int, pair: Sequence[int]) -> None:
+    if n < 2:
+        raise ValueError("A trajectory needs two variables, but n = 1. Use the four panels.")
+    if len(pair) != 2 or pair[0] == pair[1] or not all(index in range(n) for index in pair):
+        raise ValueError(f"Choose two different variables from 0 to {n - 1}, not {pair}.")
+
+
 class Plane:
     """One run, projected on two of its variables."""
 
     def __init__(self, run: Any, variables: Sequence[int]) -> None:
         self.history: History = one_run(run)
-        n = self.history["center"].shape[-1]
-        if n < 2:
-            raise ValueError("A trajectory needs two variables, but n = 1. Use the four panels.")
+        check_variables(self.history["center"].shape[-1], variables)
         self.variables = pair = list(variables)
-        if len(pair) != 2 or pair[0] == pair[1] or not all(index in range(n) for index in pair):
-            raise ValueError(f"Choose two different variables from 0 to {n - 1}, not {variables}.")
         self.centers = self.history["center"][:, pair]
         self.deviations = self.history["deviations"][:, pair]
         if "covariance" in self.history:

@@ -1,0 +1,73 @@
+"""Where `plot` and `diagnose` get a history: from a new run, or from a checkpoint."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from slsforge.cli.common import failure
+from slsforge.core.errors import PartError
+from slsforge.core.recipe import Recipe
+from slsforge.optimize import checkpoint
+from slsforge.optimize.history import History, Recorder
+from slsforge.optimize.minimize import minimize
+
+OptionalRecipe = Annotated[
+    str | None, typer.Argument(help="A built-in recipe's name, or a TOML file.", show_default=False)
+]
+OptionalProblem = Annotated[
+    str | None,
+    typer.Argument(
+        help="A test function such as rosenbrock, module:function or file.py:function.",
+        show_default=False,
+    ),
+]
+Checkpoint = Annotated[
+    Path | None,
+    typer.Option(
+        "--checkpoint",
+        metavar="FILE",
+        help="Read the history in this checkpoint, and run nothing. The file is not changed.",
+        show_default=False,
+    ),
+]
+
+
+def check_source(
+    recipe: str | None, problem: str | None, saved: Path | None, *options: Any
+) -> None:
+    """Refuse all but a recipe with a problem, or a checkpoint with no `options` of a new run."""
+    if saved is None and problem is None:
+        raise ValueError(
+            "Give a recipe and a problem, as in `ml-eda sphere`, or --checkpoint FILE."
+        )
+    if saved is not None and (recipe or any(option or type(option) is int for option in options)):
+        raise ValueError(
+            "--checkpoint reads a finished history and runs nothing. "
+            "Leave out the recipe, the problem and their options."
+        )
+
+
+def check_folder(out: Path) -> None:
+    """Refuse a path that cannot be written, before any evaluation is spent."""
+    if out.is_dir():
+        raise ValueError(f"--out {out} is a folder. Name a file.")
+    if not out.parent.is_dir():
+        raise ValueError(f"--out {out}: there is no folder {out.parent}.")
+
+
+def saved_history(path: Path) -> History:
+    state = checkpoint.read(path)
+    if not (snapshot := state["driver"]["history"]):
+        raise ValueError(f"{path} holds no history. Make the run with --history, or history=True.")
+    return Recorder.restored(Recipe.from_data(state["recipe"]), snapshot).history()
+
+
+def recorded_run(recipe: Recipe, arguments: dict[str, Any]) -> Any:
+    """The result of `minimize`, with its history."""
+    try:
+        return minimize(recipe=recipe, history=True, **arguments)
+    except Exception as error:
+        if isinstance(error, PartError) or not hasattr(error, "partial_result"):
+            raise
+        raise ValueError(f"The objective {failure(error)}") from error
