@@ -71,6 +71,8 @@ class Driver:
 
     def tell(self, loop: Loop, values: Array, extra: Population | None) -> bool:
         """Answer the loop's request, and say whether that ended its generation."""
+        if self.space.bounded and ((law := loop.model.law).switched or not law.base.gaussian):
+            self.frame.wrap(loop)
         generation = self.search.tell(loop, values, extra)
         if generation is not None:
             self._ended(loop, generation)

@@ -2,72 +2,89 @@
 
 import functools
 import hashlib
+import inspect
+import pickle
 import types
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-import numpy as np
+DEEPEST = 8
+MOST_MARKS = 2000
 
-DEEPEST = 6
 
+def fingerprint(things: dict[str, Any], skipped: Any = ()) -> dict[str, str]:
+    """A digest of each piece of code, and of the data that it names or holds, by its path.
 
-def fingerprint(*things: Any) -> str:
-    """A digest of the code, and of the data that it names or holds.
-
-    What a function holds in lists, whole numbers and flags is passed over: it is mostly a log or a
-    count of calls. Equal digests do not prove that two functions are equal.
+    Equal digests do not prove that two functions are equal: they may read a file.
     """
-    digest = hashlib.sha256()
-    for piece in _pieces(things, 0, set()):
-        digest.update(piece)
-    return digest.hexdigest()
+    marks: dict[str, str] = {}
+    seen: dict[int, Any] = {}
+    waiting = [(name, thing, 0) for name, thing in things.items()]
+    for path, thing, depth in waiting:
+        if path in skipped or thing is None or len(marks) >= MOST_MARKS:
+            continue
+        if callable(thing) and not isinstance(thing, type):
+            marks[path] = type(thing).__qualname__
+            if depth < DEEPEST and id(thing) not in seen:
+                seen[id(thing)] = thing
+                waiting += [(f"{path}.{k}", inner, depth + 1) for k, inner in _contents(thing)]
+        else:
+            marks[path] = _digest(thing)
+    return marks
 
 
-def _pieces(thing: Any, depth: int, seen: set[int]) -> Iterator[bytes]:
-    if thing is None or isinstance(thing, int | float | str | bytes | np.generic):
-        yield repr(thing).encode()
-        return
-    yield type(thing).__qualname__.encode()
-    if isinstance(thing, np.ndarray):
-        yield b"" if thing.dtype.hasobject else thing.tobytes()
-    elif depth < DEEPEST and id(thing) not in seen:
-        seen = seen | {id(thing)}
-        for inner in _contents(thing):
-            yield from _pieces(inner, depth + 1, seen)
-
-
-def _contents(thing: Any) -> Any:
-    if isinstance(thing, tuple | list):
-        return thing
-    if isinstance(thing, dict):
-        return thing.values()
+def _contents(thing: Any) -> Iterator[tuple[Any, Any]]:
     if isinstance(thing, functools.partial):
-        return thing.func, *thing.args, *thing.keywords.values()
-    if isinstance(thing, types.MethodType):
-        return thing.__func__, thing.__self__
-    if isinstance(thing, types.CodeType):
-        return thing.co_code, *thing.co_names, *thing.co_consts
-    if isinstance(thing, types.FunctionType):
-        named = [thing.__globals__.get(name) for name in thing.__code__.co_names]
-        enclosed = [cell.cell_contents for cell in thing.__closure__ or () if _filled(cell)]
-        return thing.__code__, *(thing.__defaults__ or ()), *_data(named + enclosed)
-    if isinstance(thing, type | types.ModuleType) or not callable(thing):
-        return _data(getattr(thing, "__dict__", {}).values(), functions=False)
-    held = getattr(thing, "__dict__", {}).values()
-    return getattr(thing, "__name__", None), type(thing).__call__, *_data(held)
+        yield from (("func", thing.func), *enumerate(thing.args), *thing.keywords.items())
+    elif isinstance(thing, types.MethodType):
+        yield from (("func", thing.__func__), *_attributes(thing.__self__))
+    elif isinstance(thing, types.FunctionType):
+        code, names = thing.__code__, thing.__globals__
+        yield "code", _code(code)
+        yield from (*enumerate(thing.__defaults__ or ()), *(thing.__kwdefaults__ or {}).items())
+        yield from ((name, names[name]) for name in _names(code) if name in names)
+        for name, cell in zip(code.co_freevars, thing.__closure__ or (), strict=True):
+            with suppress(ValueError):  # The cell is empty.
+                yield name, cell.cell_contents
+    else:
+        yield "name", getattr(thing, "__name__", None)
+        if inspect.isfunction(call := type(thing).__call__):
+            yield "call", call
+        yield from _attributes(thing)
 
 
-def _data(held: Any, functions: bool = True) -> list[Any]:
-    kinds = (float, tuple, np.ndarray)
-    return [
-        one
-        for one in held
-        if isinstance(one, kinds) or (functions and callable(one) and not isinstance(one, type))
-    ]
+def _attributes(thing: Any) -> Iterator[tuple[str, Any]]:
+    yield from getattr(thing, "__dict__", {}).items()
+    for kind in type(thing).__mro__:
+        for name, slot in vars(kind).items():
+            if isinstance(slot, types.MemberDescriptorType):
+                yield name, getattr(thing, name, None)
 
 
-def _filled(cell: types.CellType) -> bool:
-    try:
-        return cell.cell_contents is not None
-    except ValueError:
-        return False
+def _code(code: types.CodeType) -> str:
+    constants = [_code(c) if isinstance(c, types.CodeType) else c for c in code.co_consts]
+    return repr((code.co_code, code.co_names, constants))
+
+
+def _names(code: types.CodeType) -> list[str]:
+    inner = [_names(c) for c in code.co_consts if isinstance(c, types.CodeType)]
+    return sum(inner, list(code.co_names))
+
+
+def _digest(data: Any) -> str:
+    """The pickle is only hashed: none is stored or read."""
+    digest = hashlib.sha256(type(data).__qualname__.encode())
+    with suppress(Exception):  # What cannot be pickled is known by what came before the failure.
+        _Pickler(types.SimpleNamespace(write=digest.update), protocol=5).dump(data)
+    return digest.hexdigest()[:16]
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, obj: Any) -> Any:
+        """A lambda or a local function among the data stands as text, since it has no pickle."""
+        if isinstance(obj, types.FunctionType) and "<" in obj.__qualname__:
+            return str, (_code(obj.__code__),)
+        if isinstance(obj, types.ModuleType):
+            return str, (obj.__name__,)
+        return NotImplemented

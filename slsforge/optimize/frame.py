@@ -79,6 +79,22 @@ class Frame:
             points = np.where(changed[..., None, :], kept, previous.points)
             loop.previous = attrs.evolve(previous, points=points)
 
+    @np.errstate(all="ignore")
+    def wrap(self, loop: Loop) -> None:
+        """Move each offspring by whole periods of the mirrors, to be as near the center as it can.
+
+        Else a heavy tail that lands on a far image of a good point teaches a huge step.
+        """
+        offspring, period = (
+            loop.offspring,
+            (self.space.period / self.scale[loop.runs])[..., None, :],
+        )
+        assert offspring is not None
+        turns = np.rint((offspring.points - loop.model.center[..., None, :]) / period)
+        if turns.any():
+            points = np.where(turns == 0, offspring.points, offspring.points - turns * period)
+            loop.offspring = attrs.evolve(offspring, points=points).measured(loop.model)
+
     def reset(self, run: int) -> None:
         self.scale[run], self.anchor[run], self.pivot[run] = self.unit, 0, 0
 

@@ -19,6 +19,8 @@ from slsforge.optimize.optimizer import Optimizer, same
 
 PATIENCE = 20
 """The time between two saves, at least, over the time that one takes."""
+NOISY_SAMPLES = 5
+"""The calls that check a changed objective, if it proves to be noisy."""
 
 
 class Keeper:
@@ -34,11 +36,19 @@ class Keeper:
         self.optimizer = fresh
         self._known: dict[tuple[int, str], Outcome] = {}
         self._sound, self._due = True, 0.0
-        functions = [(one.function, one.args) for one in problem.constraints.each]
-        mark = fingerprint(problem.function, problem.args, *functions)
+        self._saves = 0
+        self._functions = {"fun": problem.function}
+        self._functions.update({f"args{i}": arg for i, arg in enumerate(problem.args)})
+        for i, one in enumerate(problem.constraints.each):
+            self._functions.update(
+                {f"constraint{i}": one.function, f"constraint{i}-args": one.args}
+            )
+        self._marks = fingerprint(self._functions)
+        self._restless: set[str] = set()
+        """The paths of what changes as the functions run: a log, a count, a random generator."""
         if checkpoint.is_taken(self.path):
-            self._resume(problem, seeded, mark)
-        self.optimizer._notes["functions"] = mark
+            self._resume(problem, seeded)
+        self._note_functions()
 
     def __enter__(self) -> Self:
         if checkpoint.is_taken(self.journal) and not self._is_journal():
@@ -52,6 +62,7 @@ class Keeper:
     def __exit__(self, *_: Any) -> None:
         with self._file:
             if self._sound:
+                self._watch_functions()
                 self._save()
         if self._sound and not self._known:
             self.journal.unlink(missing_ok=True)
@@ -78,7 +89,18 @@ class Keeper:
 
     def save_if_due(self) -> None:
         if time.monotonic() >= self._due:
+            self._saves += 1
+            if self._saves in (1, 2, 10, 100):
+                self._watch_functions()
             self._save()
+
+    def _watch_functions(self) -> None:
+        now = fingerprint(self._functions, self._restless)
+        self._restless |= {path for path, mark in self._marks.items() if now.get(path) != mark}
+        self._note_functions()
+
+    def _note_functions(self) -> None:
+        self.optimizer._notes.update(functions=self._marks, restless=sorted(self._restless))
 
     def _save(self) -> None:
         began = time.monotonic()
@@ -95,7 +117,7 @@ class Keeper:
         with self.journal.open("rb") as file:
             return opening.startswith(file.read(len(opening)).rstrip(b"\0"))
 
-    def _resume(self, problem: Problem, seeded: bool, mark: str) -> None:
+    def _resume(self, problem: Problem, seeded: bool) -> None:
         state, fresh = checkpoint.read(self.path), self.optimizer
         for name, given in fresh._problem().items():
             if name == "x0" and given.shape != state["problem"]["x0"].shape:
@@ -121,42 +143,49 @@ class Keeper:
                 with suppress(ValueError, TypeError):
                     _, number, name, value, measured = json.loads(line)
                     self._known[number, name] = value, [np.array(m, float) for m in measured]
-        if saved._notes.get("functions") != mark:
+        marks, self._restless = saved._notes.get("functions"), set(saved._notes.get("restless", ()))
+        steady = (self._marks.keys() & (marks or {}).keys()) - self._restless
+        if not marks or any(marks[path] != self._marks[path] for path in steady):
             self._verify(problem)
 
     def _verify(self, problem: Problem) -> None:
-        """The code or its data has changed: one evaluation shows whether the problem has."""
-        best, constraints = self.optimizer._driver.best.standing, self.optimizer._constraints
-        x0 = self.optimizer._driver.space.x0
+        """The code or its data has changed: the best point shows whether the problem has."""
+        best = self.optimizer._driver.best.standing
         if not best.evaluations:
-            if (first := self.recall(0, x0[None]).get(0)) is None:
-                self._known = {}
-                return
-            point, before = x0, [first[0], self._violation(first[1])]
-        else:
-            point, before = best.x, [best.fun, best.violation]
-        value, measured = problem.outcome(point)
-        if constraints.widths not in (None, tuple(map(len, measured))):
-            self._refuse("a different `constraints`")
-        now = [value, self._violation(measured)]
-        for what, old, new in zip(
-            ("objective", "constraints' violation"), before, now, strict=True
-        ):
-            if not np.isclose(old, new, rtol=1e-9, atol=0, equal_nan=True):
-                self._refuse(
-                    f"another problem: at its best point the {what} was {float(old)!r}, "
-                    f"and is now {float(new)!r}"
-                )
+            self._known = {}
+            return
+        before = np.array([best.fun, best.violation])
+        samples = [self._measure(problem, best.x)]
+        if not _agree(before, samples).all():
+            samples.append(self._measure(problem, best.x))
+            if not _agree(samples[0], samples[1:]).all():
+                samples += [self._measure(problem, best.x) for _ in range(NOISY_SAMPLES - 2)]
+        for i in np.flatnonzero(~_agree(before, samples)):
+            self._refuse(
+                f"another problem: at its best point the {('value', 'violation')[i]} was "
+                f"{float(before[i])!r}, and is now {float(samples[0][i])!r}"
+            )
 
-    def _violation(self, measured: list[Array]) -> float:
+    def _measure(self, problem: Problem, point: Array) -> Array:
+        """The value and the violation."""
+        value, measured = problem.outcome(point)
         constraints = self.optimizer._constraints
         if not measured:
-            return 0.0
+            return np.array([value, 0])
+        if constraints.widths != tuple(map(len, measured)):
+            self._refuse("a different `constraints`")
         violation = constraints.violation(constraints.signed(constraints.joined(measured)))
-        return float(np.nan_to_num(violation, nan=np.inf, posinf=np.inf))
+        return np.array([value, np.inf if np.isnan(violation) else violation])
 
     def _refuse(self, what: str) -> None:
         raise CheckpointError(
             f"{self.path} is the checkpoint of a run with {what}. It is left as it is: "
             "repeat that run's call, give another path, or delete it to start afresh."
         )
+
+
+@np.errstate(all="ignore")
+def _agree(before: Array, samples: list[Array]) -> Array:
+    """Whether each number is what the samples give, up to rounding and to their own scatter."""
+    close = np.isclose(before, samples, rtol=1e-9, atol=0, equal_nan=True).any(axis=0)
+    return close | (abs(before - np.mean(samples, axis=0)) < 10 * np.ptp(samples, axis=0))

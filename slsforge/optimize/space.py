@@ -63,6 +63,7 @@ class Space:
         self._margin = np.where(self.whole, 0, MARGIN * self.deviations)
         self._floor, self._ceiling = self._low - self._margin, self._high + self._margin
         self._inner = self._low + self._margin, self._high - self._margin
+        self.period = 2 * (self._ceiling - self._floor)
         self.bounded = bool(np.isfinite([low, high]).any())
         self.rounded = bool(self.whole.any())
         self.open = not (self.bounded or self.rounded)
@@ -101,8 +102,7 @@ class Space:
         )
         if near is None:
             return free
-        period = 2 * (self._ceiling - self._floor)
-        best = free
+        best, period = free, self.period
         for image in (free, 2 * self._floor - free, 2 * self._ceiling - free):
             image = image + np.where(period < np.inf, np.rint((near - image) / period) * period, 0)
             best = np.where(abs(image - near) < abs(best - near), image, best)
