@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import typer
 
-from slsforge.cli import catalog, design, diagnose, plot, reproduce, run, study
+from slsforge.cli import catalog, design, diagnose, playground, plot, reproduce, run, study
 from slsforge.core.errors import PartError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ app.command("plot")(plot.plot)
 app.command("diagnose")(diagnose.diagnose)
 app.command("study")(study.study)
 app.command("design")(design.design)
+app.command("playground")(playground.playground)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

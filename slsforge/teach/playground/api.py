@@ -1,0 +1,75 @@
+"""The questions that the page asks, each a function from a JSON table to a table."""
+
+import base64
+import json
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from slsforge.core.explanation import question
+from slsforge.optimize.history import History
+from slsforge.teach.diagnosis import diagnose
+from slsforge.teach.playground import export, menus, runs
+from slsforge.teach.playground.scene import Scene
+
+Table = dict[str, Any]
+
+
+def view(asked: Table, pause: runs.Pause) -> Table:
+    scene = Scene.from_data(asked.get("scene"))
+    return {"box": scene.view(), "optimum": scene.optimum}
+
+
+def levels(asked: Table, pause: runs.Pause) -> Table:
+    return {"levels": Scene.from_data(asked.get("scene")).levels(asked.get("box"))}
+
+
+def run(asked: Table, pause: runs.Pause) -> Table:
+    scene = Scene.from_data(asked.get("scene"))
+    recipe = menus.chosen(asked.get("recipe"), asked.get("answers", {}))
+    film, history = runs.film(recipe, scene, pause)
+    return {
+        **film,
+        **menus.notes(recipe),
+        "diagnosis": _diagnosis(history),
+        "toml": recipe.to_toml(),
+        "python": export.script(recipe, scene, len(film["frames"]) - 1),
+    }
+
+
+def spread(asked: Table, pause: runs.Pause) -> Table:
+    scene = Scene.from_data(asked.get("scene"))
+    return runs.spread(menus.chosen(asked.get("recipe"), asked.get("answers", {})), scene, pause)
+
+
+@np.errstate(all="ignore")
+def _diagnosis(history: History) -> Table | None:
+    found = diagnose(history) if history.rows else None
+    if found is None or found.slot is None:
+        return None
+    return {
+        "summary": found.summary,
+        "evidence": found.evidence,
+        "advice": f"Revisit {question(found.slot)[0]} {found.slot}. {found.advice}",
+        "changes": found.recipe and repr(found.original.diff(found.recipe)),
+        "answers": found.recipe and menus.answers(found.recipe),
+    }
+
+
+QUESTIONS: dict[str, Callable[[Table, runs.Pause], Table]] = {
+    "catalog": lambda asked, pause: menus.catalog(),
+    "view": view,
+    "levels": levels,
+    "run": run,
+    "spread": spread,
+}
+
+
+def encoded(answer: Table) -> bytes:
+    """JSON, with each array as {"$floats": base64}: quick, exact, and able to hold NaN."""
+
+    def floats(array: Any) -> dict[str, str]:
+        return {"$floats": base64.b64encode(np.asarray(array, "<f8").tobytes()).decode()}
+
+    return json.dumps(answer, default=floats, allow_nan=False).encode()

@@ -1,0 +1,206 @@
+// A generation seen from above: on the whole landscape, or close up.
+
+import { ask } from "./ask.js";
+import { byId, element, short } from "./dom.js";
+import { FAINT, INK, LOOKS, MARKS, Pen } from "./pen.js";
+
+const DEVIATIONS = 2;
+const PATH_NAMES = { shape_path: "shape path", whitened_path: "step path" };
+const CIRCLE = Array.from({ length: 49 }, (_, i) => (i * Math.PI) / 24).map((angle) => [
+  DEVIATIONS * Math.cos(angle),
+  DEVIATIONS * Math.sin(angle),
+]);
+
+export const pair = (flat, row) => [flat[2 * row], flat[2 * row + 1]];
+export const pairs = (flat) => Array.from({ length: flat.length / 2 }, (_, row) => pair(flat, row));
+const outline = ([x, y, a, b, c, d]) => CIRCLE.map(([u, v]) => [x + a * u + b * v, y + c * u + d * v]);
+const largest = (weights) => weights.reduce((most, one) => Math.max(most, Math.abs(one)), 1e-300);
+
+/** One canvas, with the level lines that Python has traced for what it shows. */
+class View {
+  constructor(canvas, redraw) {
+    Object.assign(this, { canvas, redraw, traced: null, asking: false });
+  }
+
+  /** Start a picture that holds the box, with both axes on one scale. */
+  open([left, bottom, right, top], scene) {
+    const pen = (this.pen = new Pen(this.canvas));
+    this.middle = [left / 2 + right / 2, bottom / 2 + top / 2];
+    this.scale = Math.min(pen.width / (right - left), pen.height / (top - bottom));
+    this.trace(scene);
+    if (this.traced?.terrain === terrain(scene)) this.drawLevels();
+    return pen;
+  }
+
+  pixel = ([x, y]) => [
+    this.pen.width / 2 + (x - this.middle[0]) * this.scale,
+    this.pen.height / 2 - (y - this.middle[1]) * this.scale,
+  ];
+
+  place = ([x, y]) => [
+    this.middle[0] + (x - this.pen.width / 2) / this.scale,
+    this.middle[1] - (y - this.pen.height / 2) / this.scale,
+  ];
+
+  /** One question at a time: while the film plays, the lines of the last answer fill in. */
+  async trace(scene) {
+    const { width, height } = this.pen, margin = 4;
+    const box = [...this.place([-margin, height + margin]), ...this.place([width + margin, -margin])];
+    const key = `${terrain(scene)} ${box}`;
+    if (this.asking || key === this.traced?.key || !box.every(Number.isFinite)) return;
+    this.asking = true;
+    const { levels = [] } = await ask("levels", { scene, box });
+    this.traced = { key, box, terrain: terrain(scene), levels: levels.map((rings) => rings.map(pairs)) };
+    this.asking = false;
+    this.redraw();
+  }
+
+  drawLevels() {
+    const { box, levels } = this.traced;
+    const [left, bottom] = this.pixel(box.slice(0, 2)), [right, top] = this.pixel(box.slice(2));
+    const placed = ([u, v]) => [left + u * (right - left), bottom + v * (top - bottom)];
+    for (const rings of levels) {
+      const lists = rings.map((ring) => ring.map(placed));
+      this.pen.lines(lists, { fill: "#5d739107", stroke: "#8795a870", width: 0.6 });
+    }
+  }
+
+  ellipse(numbers, look) {
+    this.pen.line(outline(numbers).map(this.pixel), look);
+  }
+
+  /** A caption, and a bar of a round length. */
+  label(caption) {
+    const pen = this.pen, gap = 9 * pen.unit, y = pen.height - gap;
+    const room = pen.width / 5 / this.scale, power = 10 ** Math.floor(Math.log10(room));
+    const length = power * ([5, 2].find((factor) => factor * power <= room) ?? 1);
+    const end = gap + length * this.scale;
+    pen.text(caption, [gap, 1.2 * gap]);
+    pen.line([[gap, y], [end, y]], { stroke: FAINT, width: 2 });
+    pen.text(short(length, 2), [end + gap / 2, y]);
+  }
+
+  points(frame, colour, size) {
+    const points = pairs(frame.points).map(this.pixel), most = largest(frame.positive);
+    const radius = size * (points.length > 60 ? 3 : 5.5);
+    for (const at of points.slice(frame.selected)) MARKS.discarded(this.pen, at, colour, radius * 0.62);
+    points.slice(0, frame.selected).forEach((at, rank) => {
+      const share = Math.abs(frame.positive[rank] ?? 0) / most;
+      MARKS.selected(this.pen, at, colour, Math.max(1.2, radius * Math.sqrt(share)));
+    });
+  }
+
+  /** The ellipse and the center that drew the points, the next ones, and the reference between. */
+  models(frame, colour, references) {
+    if (frame.before) this.ellipse(frame.before, LOOKS.before());
+    this.ellipse(frame.after, LOOKS.after(colour));
+    const size = references.length > 1 ? 3.5 : undefined;
+    for (const at of references) MARKS.reference(this.pen, this.pixel(at), colour, size);
+    if (frame.before) MARKS.before(this.pen, this.pixel(frame.before));
+    MARKS.after(this.pen, this.pixel(frame.after));
+  }
+}
+
+const terrain = (scene) => `${scene.landscape} ${scene.angle}`;
+
+/** The way of the center up to a frame, broken at each restart. */
+function track(frames, now) {
+  return frames.slice(0, now + 1).flatMap((frame) => {
+    return frame.first ? [[NaN, NaN], frame.before, frame.after] : [frame.after];
+  });
+}
+
+export class Whole extends View {
+  draw({ scene, box, optimum }, { run, colour, crowd }, now) {
+    if (!this.canvas.clientWidth) return;
+    const pen = this.open(box, scene);
+    if (optimum) MARKS.optimum(pen, this.pixel(optimum));
+    if (run) {
+      const frame = run.frames[now];
+      for (const past of run.frames.slice(0, now)) {
+        this.ellipse(past.after, { stroke: colour, width: 0.7, alpha: 0.35 });
+      }
+      pen.line(track(run.frames, now).map(this.pixel), { stroke: colour, width: 1.8 });
+      for (const center of crowd) MARKS.seed(pen, this.pixel(center));
+      if (frame.points) this.points(frame, colour, 0.55);
+      this.models(frame, colour, []);
+    }
+    this.label("landscape");
+  }
+}
+
+export class Close extends View {
+  draw({ scene, optimum }, { run, colour }, now) {
+    if (!this.canvas.clientWidth) return;
+    if (!run) return void new Pen(this.canvas);
+    const frame = run.frames[now], references = pairs(frame.reference ?? []);
+    const pen = this.open(surroundings(frame), scene), center = this.pixel(frame.after);
+    if (optimum) MARKS.optimum(pen, this.pixel(optimum));
+    pen.line(track(run.frames, now).slice(-30).map(this.pixel), { stroke: FAINT, alpha: 0.5 });
+    if (references.length) {
+      const most = largest(frame.signed), thin = frame.signed.length > 20 ? 0.35 : 1;
+      frame.signed.forEach((weight, rank) => {
+        const ends = [references[rank] ?? references[0], pair(frame.points, rank)];
+        if (weight) pen.line(ends.map(this.pixel), LOOKS.teaching(colour, (thin * weight) / most));
+      });
+    }
+    if (frame.points) this.points(frame, colour, 1);
+    Object.entries(frame.paths ?? {}).forEach(([name, path], index) => {
+      const tip = this.pixel(tipOf(frame, path)), left = tip[0] > pen.width / 2;
+      const at = [tip[0] + (left ? -6 : 6) * pen.unit, tip[1] + (index ? -9 : 9) * pen.unit];
+      pen.arrow(center, tip, LOOKS.path());
+      pen.text(PATH_NAMES[name] ?? name, at, { colour: INK, align: left ? "right" : "left" });
+    });
+    this.models(frame, colour, references);
+    this.label("close-up");
+  }
+}
+
+const tipOf = (frame, path) => [frame.after[0] + path[0], frame.after[1] + path[1]];
+
+/** A box around both ellipses, the paths and the points, but for those far out in a heavy tail. */
+function surroundings(frame) {
+  const around = (points) => {
+    const sound = points.filter(([x, y]) => Number.isFinite(x + y));
+    const [xs, ys] = [0, 1].map((axis) => sound.map((point) => point[axis]));
+    const middle = [xs, ys].map((all) => Math.min(...all) / 2 + Math.max(...all) / 2);
+    return { middle, half: [Math.max(...xs) - middle[0], Math.max(...ys) - middle[1]] };
+  };
+  const ellipses = [frame.before, frame.after].filter(Boolean).flatMap(outline);
+  const core = around(ellipses), reach = 3 * Math.max(...core.half);
+  const tips = Object.values(frame.paths ?? {}).map((path) => tipOf(frame, path));
+  const others = [...pairs(frame.points ?? []).slice(0, 5000), ...pairs(frame.reference ?? []), ...tips];
+  const inReach = ([x, y]) => Math.hypot(x - core.middle[0], y - core.middle[1]) <= reach;
+  const { middle: [x, y], half } = around([...ellipses, ...others.filter(inReach)]);
+  // Closer than this, floats would show their grid.
+  const [across, up] = half.map((one) => Math.max(1.15 * one, 1e-14 * Math.hypot(x, y), 1e-150));
+  return [x - across, y - up, x + across, y + up];
+}
+
+export function drawLegend(colour) {
+  const mark = (name) => (pen, at) => MARKS[name](pen, at, colour);
+  const across = (pen, [, y]) => [[2, y], [pen.width - 2, y]];
+  const model = (name) => (pen, at) => {
+    pen.line(across(pen, at), LOOKS[name](colour));
+    MARKS[name](pen, at);
+  };
+  const teaching = (weight) => (pen, at) => pen.line(across(pen, at), LOOKS.teaching(colour, weight));
+  const entries = {
+    "selected (area: weight)": mark("selected"),
+    discarded: mark("discarded"),
+    "reference point": mark("reference"),
+    "teaches the shape": teaching(1),
+    "… with negative weight": teaching(-1),
+    "old center, 2σ ellipse": model("before"),
+    "new ones": model("after"),
+    "evolution path": (pen, at) => pen.arrow(...across(pen, at), LOOKS.path()),
+    "other seeds": mark("seed"),
+    optimum: (pen, at) => MARKS.optimum(pen, [at[0], at[1] + pen.unit]),
+  };
+  const items = Object.keys(entries).map((words) => element("li", {}, element("canvas"), words));
+  byId("legend").replaceChildren(...items);
+  Object.values(entries).forEach((draw, index) => {
+    const pen = new Pen(items[index].firstChild);
+    draw(pen, [pen.width / 2, pen.height / 2]);
+  });
+}
