@@ -74,7 +74,8 @@ def _diverging_step(run: Stretch) -> list[str] | None:
         then = run.sample.within(turn, run.rows).part(slice(20))
     now = run.second_half.after
     rise = np.nan_to_num(now.level, nan=np.inf, posinf=np.inf) - then.level
-    if not ((growth >= 10 and rise > 10 * then.scatter) or (growth >= 1000 and rise >= 0)):
+    worse = growth >= 10 and rise > 10 * then.scatter and run.agreement[0] < 0.5
+    if not (worse or (growth >= 1000 and rise >= -3 * then.scatter)):
         return None
     return [
         f"Since generation {run.history['generation'][turn]} the spread has grown "
@@ -85,17 +86,34 @@ def _diverging_step(run: Stretch) -> list[str] | None:
 
 
 def _collapse(run: Stretch) -> list[str] | None:
+    return _on_a_slope(run) or _into_a_subspace(run)
+
+
+def _into_a_subspace(run: Stretch) -> list[str] | None:
+    cosine, error = run.agreement
+    ratio = run.history["axis_ratio"][-1]
+    if run.shrinkage > 1e6 and ratio > 1e5 and cosine > max(0.1, error) and run.mismatch > 300:
+        return [
+            f"The shape has degenerated: its axis ratio is {ratio:.0e}, so the search is caught in "
+            "a subspace.",
+            "The landscape does not call for that. A quadratic fits the last points, and seen "
+            f"through the shape its level lines are {_times(run.mismatch)} as long as wide.",
+            f"Successive moves still point the same way: their mean cosine is {cosine:.2f}.",
+        ]
+    return None
+
+
+def _on_a_slope(run: Stretch) -> list[str] | None:
     trend, (cosine, error) = run.second_half, run.agreement
     if not (run.shrinkage >= 10 and trend.narrowing >= 1.5 and trend.progress > 0):
         return None
-    # On a slope the scatter of the values falls like the width; at a smooth minimum, its square.
-    power = np.log(trend.calming) / np.log(trend.narrowing)
+    power = trend.power
     one_way = (
         cosine > 4 * error
         and 0.5 < power < 1.25
         and (cosine > 0.65 or run.reshaping > (10 if cosine > 0.5 else 100))
     )
-    flat = run.off_plane < 0.1
+    flat = run.off_plane < 0.1 and cosine > -2 * error
     if not (one_way or flat):
         return None
     evidence = [f"The narrowest axis has shrunk {_times(run.shrinkage)}, to {run.widths[-1]:.3g}."]
@@ -299,10 +317,10 @@ def _state(run: Stretch) -> list[str]:
             "the objective may have no lower bound, or sigma0 was far too small."
         ]
     if run.exhausted or trend.calming > 100:
-        return [
-            f"The distribution has shrunk {_times(run.shrinkage)}, with no sign of a slope.",
-            "It has closed in on a minimum. One run cannot tell whether that is the global one.",
-        ]
+        where = "It has closed in on a minimum. One run cannot tell whether that is the global one."
+        if trend.power < 1.4 and not run.walled:
+            where = "It has closed in on a kink: a pointed minimum, or a sharp ridge that goes on."
+        return [f"The distribution has shrunk {_times(run.shrinkage)}.", where]
     if trend.progress > 1:
         return [
             f"In the second half {values}. The run was still improving: give it more evaluations."

@@ -54,6 +54,11 @@ class Trend(NamedTuple):
     calming: float
     narrowing: float
 
+    @property
+    def power(self) -> float:
+        """The scatter falls like the width to this power: 1 on a slope, 2 at a smooth minimum."""
+        return np.log(self.calming) / np.log(self.narrowing)
+
 
 class Stretch:
     """The start that found the best value, up to where rounding errors take over."""
@@ -100,18 +105,29 @@ class Stretch:
         return float(cosines.mean()), float(cosines.std(ddof=1) / np.sqrt(len(cosines)))
 
     @lazy
+    def walled(self) -> bool:
+        """Whether the last points met a wall: a bound, rounding, or values that are not finite."""
+        last, history = self.sample.last(max(8 * self.n, 40)), self.history
+        rows = slice(last.rows[0], None)
+        if (~np.isfinite(history["values"][rows]) & (history["ranks"][rows] >= 0)).any():
+            return True
+        if last.points is None:
+            return False
+        return bool((np.quantile(self._away(last), 0.75, axis=0) < 0.1).any())
+
+    @lazy
     def off_plane(self) -> float:
         """The distance of the last values from the plane that fits them, over their scatter."""
         newest = len(self.sample.within(self.rows - 1, self.rows).values)
         _, values, points = last = self.sample.last(max(8 * self.n, 40, newest))
-        if points is None or len(values) < max(20, 3 * self.n):
+        if points is None or len(values) < max(20, 3 * self.n) or self.walled:
             return np.nan
         _, residuals, _ = _fit(_whitened(points)[0], (values - last.level) / last.scatter)
         return float(np.median(np.abs(residuals)))
 
     @lazy
     def explained(self) -> float:
-        """The share of the variance in the last values, or their ranks, that a quadratic explains."""
+        """The share of variance in the last values, or their ranks, that a quadratic explains."""
         if self._quadratic is None:
             return np.nan
         terms, values, _ = self._quadratic
@@ -157,7 +173,7 @@ class Stretch:
     @lazy
     def _hessian(self) -> Array | None:
         """That of a quadratic, up to a factor, if one fits the last values closely."""
-        if self._quadratic is None or self._quadratic[2] is None:
+        if self._quadratic is None or self._quadratic[2] is None or self.walled:
             return None
         (terms, values, whitening), n = self._quadratic, self.n
         coefficients, _, unexplained = _fit(terms, (values - values.mean()) / np.ptp(values))
@@ -174,10 +190,7 @@ class Stretch:
         if sample.points is None or len(sample.values) < 30:
             return None
         # The few far points of a heavy tail would decide the fit.
-        away = (sample.points - self.history["center"][:, self.free][sample.rows]) / (
-            self.history["deviations"][:, self.free][sample.rows]
-        )
-        sample = sample.part(~(np.abs(away).max(axis=-1) > 6))
+        sample = sample.part(~(self._away(sample).max(axis=-1) > 6))
         mixed = n * (n + 3) // 2 <= min(MOST_TERMS, len(sample.values) / 2.5)
         first, second = np.triu_indices(n) if mixed else np.diag_indices(n)
         _, values, points = sample.last(max(3 * (n + len(first)), 150))
@@ -185,6 +198,12 @@ class Stretch:
             return None
         points, whitening = _whitened(points) if mixed else (_standardised(points)[0], None)
         return np.c_[points, points[:, first] * points[:, second]], values, whitening
+
+    def _away(self, sample: Sample) -> Array:
+        """Each variable's distance from the center, in deviations."""
+        index = np.ix_(sample.rows, self.free)
+        away = sample.points - self.history["center"][index]
+        return np.abs(away / self.history["deviations"][index])
 
     def _factor(self, row: int) -> Array:
         """A root of a generation's covariance."""

@@ -17,11 +17,12 @@ MOST_LINES = 40
 DASHES = ("-", "--", "-.", ":")
 
 
+@np.errstate(all="ignore")
 def plot_run(run: Any, *, minimum: float | None = None, title: str | None = None) -> Figure:
     """The four panels of one run: values and step, center, principal axes, deviations.
 
     `run` is a result or an optimizer made with `history=True`, or a history. Values are drawn as
-    their height above `minimum`; if that is not given, above 0 or the least value of the run.
+    their height above `minimum`; by default above 0, or above the least value if that is negative.
     """
     history = one_run(run)
     figure, panels = style.panels(2, 2, size=(10, 7), sharex=True)
@@ -38,6 +39,10 @@ def plot_run(run: Any, *, minimum: float | None = None, title: str | None = None
         (history["axis_ratio"], "axis ratio", {"color": style.RED, "linestyle": ":"}),
     ):
         values.plot(evaluations, _positive(column), label=name, **look)
+    best, least = history["best"], np.fmin.reduce(history["best"])
+    if minimum is None and least > 1e-3 * np.fmax.reduce(best):  # Else its end would look flat.
+        look = {"color": style.GREY, "linewidth": 0.6, "label": "best − least found"}
+        values.plot(evaluations, _positive(best - least), **look)
     values.legend(fontsize="small", frameon=False)
     values.set_title("Values, step and axis ratio")
 
@@ -63,6 +68,7 @@ def plot_run(run: Any, *, minimum: float | None = None, title: str | None = None
     return figure
 
 
+@np.errstate(all="ignore")
 def plot_progress(runs: Any, *, minimum: float | None = None, axes: Axes | None = None) -> Figure:
     """The least value so far, for several recipes. A batch shows its median and its middle 80%.
 
@@ -107,7 +113,7 @@ def _floor(histories: list[History], minimum: float | None) -> tuple[float, str]
     if minimum is None:
         values = np.concatenate([history["best"] for history in histories])
         values = values[np.isfinite(values)]
-        if values.size and not 0 <= values.min() <= 1e-3 * values.max():
+        if values.size and values.min() < 0:
             return float(values.min()), "value − least found"
     if not minimum:
         return 0.0, "value"

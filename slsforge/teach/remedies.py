@@ -40,6 +40,9 @@ def for_collapse(recipe: Recipe, n: int) -> Iterator[Remedy]:
     if parts["step"].persistent:
         yield from _sound_steps(recipe, n)
     else:
+        if not parts["memory"].keeps and plan(recipe, n).sizes.selected < 3 * n:
+            why = "Too few points are selected for a shape from scratch: blend, and adapt the step."
+            yield Remedy(why, {"memory": "incremental", **PATH_AND_BLEND})
         why = "Measured from the previous center, the shape stretches along the slope."
         grows = "A step that grows while the values improve makes up for what selection takes."
         both = {"reference": "previous-center", "step": "variance-scaling"}

@@ -82,6 +82,7 @@ PLANTS: dict[str, Any] = {
         ("ml-eda", {}),
         ("ml-eda", {"selection": {"offspring": 100, "selected": 50}}),
         ("umdac", {}),
+        ("ml-eda", {"selection": {"offspring": 20, "selected": 6}}),
         ("eda-best-reference", {"step": {"variance_factor": 0.5}}),
         ("one-plus-one-es", {"step": {"target": 0.7}}),
         ("cma-es", {"step": "constant", "shape": "full", "reference": "selected-mean",
@@ -144,7 +145,7 @@ class Case(NamedTuple):
         return self.function(points[np.isfinite(points[:, 0])]).std()
 
     def cured(self, result, recipe):
-        """Whether `recipe` at least halves the value. Under noise, both get ten times the budget."""
+        """Whether `recipe` halves the value. Under noise, both get ten times the budget."""
         case = self._replace(budget=10 * self.budget) if self.noise else self
         before = case.height(case.run() if self.noise else result)
         return case.height(case.run(recipe=recipe)) < before / 2
