@@ -239,3 +239,8 @@ def test_points_stay_finite_long_after_a_run_has_diverged(name):
     *_, last = generations(recipe, slope, np.ones(2), 1e130, count=600, runs=3)
     assert any(reason.name == "breakdown" for reason in last.reasons)
     assert np.isfinite(last.points).all()
+
+
+def test_a_shapes_path_waits_while_a_self_adaptive_step_is_far_too_small():
+    recipe = sf.recipe("cma-es").replace(step="self-adaptive")
+    assert np.isfinite(costs(recipe, sphere, np.ones(10), 1e-6, runs=5, budget=10_000)).all()

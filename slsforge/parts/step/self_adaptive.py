@@ -1,12 +1,13 @@
 """Step sizes that are inherited, mutated and selected with their points."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from slsforge.core.generation import Generation, Sampling
-from slsforge.core.model import Array
+from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
 from slsforge.core.population import Offspring
 from slsforge.core.settings import choice, number
@@ -29,6 +30,20 @@ class SelfAdaptive(Step):
     )
     mutation: str = choice("log-normal", ("log-normal", "two-point"), "The law of ξ.")
     damping: float = number(1.0, "d: how much less is handed on than was tried.", at_least=1)
+
+    def init(self, setup: Setup) -> Array:
+        """The state is a search path, which only tells a shape's path when to wait."""
+        return np.zeros_like(setup.center)
+
+    def update(self, state: Array, generation: Generation) -> Array:
+        rate = 4 / (generation.sizes.n + 4)
+        move = generation.mean(generation.gaussian, generation.weights.unit)
+        return (1 - rate) * state + math.sqrt(rate * (2 - rate)) * move
+
+    def publish(self, state: Array) -> Mapping[str, Array]:
+        # Else a step that is too small has a shape's path stretch one axis beyond recovery.
+        n = state.shape[-1]
+        return {"step_is_growing": np.vecdot(state, state) / n >= 2 + 4 / (n + 1)}
 
     def propose(self, state: Any, offspring: Offspring, sampling: Sampling) -> Offspring:
         step = sampling.model.step[..., None]
