@@ -48,7 +48,7 @@ def pycma(rule, function, n, seed):
     strategy = cma.CMAEvolutionStrategy(np.ones(n), 1.0, {**options, "seed": seed, "verbose": -9})
     while strategy.best.f >= TARGET and strategy.countevals < BUDGET:
         points = strategy.ask()
-        strategy.tell(points, function(np.array(points)).tolist())
+        strategy.tell(points, list(function(np.array(points))))
     return strategy.countevals if strategy.best.f < TARGET else np.inf
 
 
@@ -58,6 +58,7 @@ def cases():
     nes = sf.recipe("nes").replace(selection={"offspring": 100})
     enes = sf.recipe("enes").replace(selection={"offspring": 100}, evaluation="direct")
     changed = {
+        "dd-cma-es, λ = 100": sf.recipe("dd-cma-es").replace(selection={"offspring": 100}),
         "nes": nes,
         "enes": enes,
         "two-point": cma_es.replace(step="two-point"),
@@ -70,6 +71,13 @@ def cases():
         ("xnes", 10, "rotated ellipsoid", "cmaes", partial(cmaes, "XNES")),
         ("dd-cma-es", 10, "ellipsoid", "pypop7", partial(pypop, "es.ddcma", "DDCMA")),
         ("dd-cma-es", 10, "rotated ellipsoid", "pypop7", partial(pypop, "es.ddcma", "DDCMA")),
+        (
+            "dd-cma-es, λ = 100",
+            10,
+            "rotated ellipsoid",
+            "pypop7",
+            partial(pypop, "es.ddcma", "DDCMA", n_individuals=100),
+        ),
         (
             "cholesky-cma-es",
             10,

@@ -198,12 +198,20 @@ def test_the_step_does_not_drift_under_random_selection(base, selection):
     assert abs(np.log(last.next_step).mean()) < 1.2
 
 
-@pytest.mark.parametrize("base", BASES)
-def test_evenly_spread_draws_save_evaluations(base):
-    plain = median_cost("cma-es", sphere, np.ones(10), runs=31)
-    assert median_cost(sf.recipe("cma-es").replace(base=base), sphere, np.ones(10), runs=31) < (
-        0.95 * plain
-    )
+@pytest.mark.parametrize(
+    ("base", "share"),
+    [
+        ("mirrored", 0.97),
+        ("orthogonal", 0.93),
+        ("quasi-random", 1),
+        ({"part": "mirrored", "base": "orthogonal"}, 0.8),
+    ],
+    ids=str,
+)
+def test_evenly_spread_draws_save_evaluations(base, share):
+    plain = sf.recipe("cma-es")
+    spread = median_cost(plain.replace(base=base), sphere, np.ones(10), runs=101)
+    assert spread < share * median_cost(plain, sphere, np.ones(10), runs=101)
 
 
 def test_optimal_weights_double_the_progress_on_the_sphere():

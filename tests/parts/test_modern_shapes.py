@@ -122,7 +122,6 @@ def test_a_chain_is_refused_only_where_it_needs_a_matrix():
     *_, last = generations(linear, sphere, start, count=2)
     assert np.isfinite(last.next_model.deviations).all()
     for shape in (
-        chain(first="limited-memory", damped=True),
         chain(first="diagonal", second="limited-memory"),
         chain(first="diagonal", second="main-vector"),
     ):

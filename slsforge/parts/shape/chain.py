@@ -8,7 +8,7 @@ import numpy as np
 from slsforge.core.generation import Generation, Sampling
 from slsforge.core.lesson import Lesson, Vectors
 from slsforge.core.model import Array, Setup, Sizes
-from slsforge.core.operators import Diagonal, Operator, Product
+from slsforge.core.operators import Operator, Product
 from slsforge.core.part import part
 from slsforge.core.population import Offspring
 from slsforge.core.settings import flag, nested
@@ -45,9 +45,10 @@ class Chain(Shape):
     first_memory: Memory | None = nested(None, "memory", "If not set, the recipe's memory.")
     second_memory: Memory | None = nested(None, "memory", "If not set, the recipe's memory.")
     damped: bool = flag(
-        False,
-        "Divide the second factor's rates by max(1, √κ − 1), with κ the condition number of the "
-        "first factor's correlations, lest it turn a narrow shape out of its valley.",
+        True,
+        "Where the first factor is a full matrix, divide the second's rates by max(1, √κ − 1), "
+        "with κ the condition number of the first's correlations. Else a quick second factor "
+        "keeps turning a narrow shape out of its valley.",
     )
 
     def init(self, setup: Setup) -> Links:
@@ -89,7 +90,9 @@ class Chain(Shape):
         own = lesson_in(seen, lesson, self.first_memory, state.inner.memory)
         inner = _learned(self.first, self.first_memory, state.inner, own)
         new_inner = self.first.operator(inner.shape)
-        stale = self.damped and new_inner is not old.inner and not isinstance(new_inner, Diagonal)
+        n = generation.sizes.n
+        full = self.first.freedom(n) >= super().freedom(n)
+        stale = self.damped and full and new_inner is not old.inner
         return Links(outer, inner, _pace(new_inner) if stale else state.pace)
 
     def propose(self, state: Links, offspring: Offspring, sampling: Sampling) -> Offspring:
@@ -131,7 +134,7 @@ class Chain(Shape):
         diagonal = (
             "diagonal-operator" in outer[-1].gives() and self.second.freedom(sizes.n) <= sizes.n
         )
-        linear = diagonal and not (self.damped or any(isinstance(part, Chain) for part in outer))
+        linear = diagonal and not any(isinstance(part, Chain) for part in outer)
         return (4 * sizes.offspring * sizes.n, "") if linear else Full().footprint(sizes)
 
 
