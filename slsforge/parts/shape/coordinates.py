@@ -54,16 +54,16 @@ class Encoded(Generation):
         return getattr(self._real, name)
 
     @lazy
-    def reference(self) -> Array:  # type: ignore[override]
+    def reference(self) -> Array:
         reference = self._real.reference
         return self.model.center if reference is self._real.model.center else self._at(reference)
 
     @lazy
-    def next_center(self) -> Array:  # type: ignore[override]
+    def next_center(self) -> Array:
         return self._at(self._real.next_center)
 
     @lazy
-    def previous(self) -> Population | None:  # type: ignore[override]
+    def previous(self) -> Population | None:
         real = self._real.previous
         if real is None:
             return None

@@ -109,6 +109,6 @@ def _principal_axes(covariance: Array, old: WithInverse) -> tuple[WithInverse, A
     sound = np.isfinite(covariance).all(axis=(-2, -1), keepdims=True)
     values, axes = np.linalg.eigh(np.where(sound, covariance, 0))
     lengths = np.sqrt(np.maximum(values, SMALLEST_EIGENVALUE * values[..., -1:]))[..., None, :]
-    axes *= np.copysign(1, np.vecdot(axes, old.matrix, axis=-2))[..., None, :]
+    axes *= np.copysign(1, np.vecdot(axes.mT, old.matrix.mT))[..., None, :]
     turn = axes.mT @ old.matrix / np.linalg.norm(old.matrix, axis=-2, keepdims=True)
     return WithInverse(axes * lengths, (axes / lengths).mT), turn

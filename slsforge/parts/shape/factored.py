@@ -17,7 +17,7 @@ from slsforge.parts.shape.full import Full
 class WithInverse(Dense):
     """A matrix whose inverse is known."""
 
-    inverse: Array  # type: ignore[assignment]
+    inverse: Array
 
 
 class _OnTheFactor(Estimated):
