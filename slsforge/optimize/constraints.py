@@ -83,12 +83,11 @@ class Constraints:
 
     def violation(self, signed: Array) -> Array:
         """By how much the worst constraint is missed: SciPy's maxcv."""
-        return np.where(self.equal, np.abs(signed), signed).max(axis=-1, initial=0.0)
+        return np.where(self.equal, np.abs(signed), signed).max(axis=-1, initial=0.0) + 0.0
 
     def excess(self, signed: Array) -> Array:
         """The violation of a point that is infeasible, and 0 for one that is feasible."""
-        holds = np.where(self.equal, np.abs(signed) <= EQUALITY_TOLERANCE, signed <= 0)
-        return np.where(holds.all(axis=-1), 0, self.violation(signed))
+        return np.where(holds(signed, self.equal), 0, self.violation(signed))
 
     def _guessed_widths(self, total: int) -> tuple[int, ...]:
         """A function with one number on each side takes the values that the others leave."""
@@ -130,6 +129,11 @@ class Constraints:
         self.each = each
         if widths:
             self._know(widths)
+
+
+def holds(signed: Array, equal: Array) -> Array:
+    """Whether each point is feasible."""
+    return np.where(equal, np.abs(signed) <= EQUALITY_TOLERANCE, signed <= 0).all(axis=-1)
 
 
 def _read(given: Any, name: str, n: int) -> Constraint:

@@ -17,6 +17,9 @@ from slsforge.optimize.history import Recorder
 from slsforge.optimize.lagrangian import Lagrangian, with_values
 from slsforge.optimize.space import Space
 
+RETREAT = 0.9
+"""The factor on the step after a generation with no valid value."""
+
 
 class Driver:
     """The engine's search, with the frame that it is seen through and the records of its runs."""
@@ -57,16 +60,21 @@ class Driver:
         at_start = (points == self.frame.first_centers(x0)).all(axis=-1, keepdims=True)
         return np.where(at_start, x0, mapped)
 
-    def values(self, loop: Loop, outcomes: Array, needed: Array | None = None) -> Array:
-        """What the engine ranks points by: their value or, under constraints, their merit."""
+    def values(self, loop: Loop, points: Array, outcomes: Array, needed: Any = None) -> Array:
+        """What the engine ranks the user's points by: their value or, under constraints, their merit."""
         if outcomes.shape[-1] == 1:
             return outcomes[..., 0]
-        values = np.zeros(outcomes.shape[:-1])
+        values, jumped = np.zeros(outcomes.shape[:-1]), None
+        if self.space.rounded:
+            center = self.frame.center(loop, rounded=True)[..., None, :]
+            jumped = ((points != center) & self.space.integer).any(axis=-1)
         for row, run in np.ndenumerate(loop.runs):
             if run not in self.lagrangians:
                 self.lagrangians[int(run)] = Lagrangian(self.search.n, self.constraints.equal)
             real = slice(None) if needed is None else needed[row]
-            values[row][real] = self.lagrangians[run].rate(outcomes[row][real])
+            values[row][real] = self.lagrangians[run].rate(
+                outcomes[row][real], None if jumped is None else jumped[row][real]
+            )
         return values
 
     def tell(self, loop: Loop, values: Array, extra: Population | None) -> bool:
@@ -99,10 +107,31 @@ class Driver:
                     self._earlier[run] += generation.number + 1
                     self.frame.reset(run)
                     self.lagrangians.pop(run, None)
-        if self.lagrangians and loop in self.search.loops:
+            if loop not in self.search.loops:
+                return
+        if self.lagrangians:
             self._adapt(loop, generation)
-        if not self.space.open and loop in self.search.loops:
+        best = generation.values.T[0]
+        if not (best < np.inf if best.ndim == 0 else best.max() < np.inf):
+            self._retreat(loop)
+        if not self.space.open:
             self.frame.confine(loop)
+
+    def _retreat(self, loop: Loop) -> None:
+        """A generation with no valid value ranks by chance, and would wander off for good.
+
+        It goes back to the best valid point, if there is one, with a somewhat smaller step.
+        """
+        assert loop.previous is not None
+        standing, model = self.best.standing, loop.model
+        lost = ~(loop.previous.values[..., 0] < np.inf)
+        lost = lost & (np.atleast_1d(standing.fun)[loop.runs] < np.inf)
+        best = self.frame.inward(loop, np.atleast_2d(standing.x)[loop.runs, None])[..., 0, :]
+        lost = lost & (np.abs(best).max(axis=-1) < 1e100)
+        loop.model = model._replace(
+            center=np.where(lost[..., None], best, model.center),
+            step=np.where(lost, RETREAT * model.step, model.step)[()],
+        )
 
     def _adapt(self, loop: Loop, generation: Generation) -> None:
         """Adapt the Lagrangians, and bring the merits that the loop remembers up to date."""

@@ -53,36 +53,22 @@ def evaluate(
 def _in_parallel(
     problem: Problem, points: Array, rows: Sequence[int], executor: Any, receive: Receiver
 ) -> None:
-    """After a failure nothing new is started, and what is under way is still received."""
+    """After a failure or Ctrl-C nothing new is started, and what is under way is still received."""
     from concurrent.futures import as_completed
 
-    futures, errors, errstate = {}, {}, np.geterr()
-
-    def collect(future: Any) -> None:
-        row = futures.pop(future)
-        if future.cancelled() and errors:
-            return
-        try:
-            outcome = future.result()
-        except Exception as error:
-            errors[row] = error
-            for other in futures:
-                other.cancel()
-        else:
-            receive(row, outcome)
-
+    futures: dict[Any, int] = {}
+    errstate = np.geterr()
     try:
         for row in rows:
             point = points[row].copy()
             futures[executor.submit(_work, problem, point, errstate, uuid.uuid4().hex)] = row
         for future in as_completed(list(futures)):
-            collect(future)
+            receive(futures[future], future.result())
+            del futures[future]
     finally:
-        for future, row in futures.items():
-            if not future.cancel() and future.done() and future.exception() is None:
-                receive(row, future.result())
-    if errors:
-        raise errors[min(errors)]
+        for future in as_completed([future for future in futures if not future.cancel()]):
+            if future.exception() is None:
+                receive(futures[future], future.result())
 
 
 def _work(problem: Problem, point: Array, errstate: Any, _unique: str) -> Outcome:

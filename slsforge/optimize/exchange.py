@@ -147,11 +147,11 @@ class Exchange:
         assert lot is not None
         assert request is not None
         if request.needed is None:
-            values = self.driver.values(loop, lot.outcomes)
+            values = self.driver.values(loop, lot.points, lot.outcomes)
         else:
             values = np.zeros(request.needed.shape)
             if lot.size:
-                some = self.driver.values(loop, lot.outcomes, lot.needed)
+                some = self.driver.values(loop, lot.points, lot.outcomes, lot.needed)
                 values[..., ledger.columns()] = np.where(lot.needed, some, 0)  # type: ignore[arg-type]
         ledger.request = None
         if not (ledger.spares or ledger.foreign):
@@ -166,8 +166,8 @@ class Exchange:
     def _gathered(self, ledger: Ledger, lapsed: bool) -> Population | None:
         if (gathered := ledger.gathered(lapsed, self.driver.frame.inward)) is None:
             return None
-        population, outcomes = gathered
-        return population.with_values(self.driver.values(ledger.loop, outcomes))
+        population, points, outcomes = gathered
+        return population.with_values(self.driver.values(ledger.loop, points, outcomes))
 
     def _renew(self, ended: Ledger) -> None:
         """Open new books for the loop, or for those that have taken its runs."""

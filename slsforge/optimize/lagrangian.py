@@ -14,6 +14,7 @@ import numpy as np
 from slsforge.core import tree
 from slsforge.core.model import Array
 from slsforge.core.operators import Operator
+from slsforge.optimize.constraints import holds
 
 FEWEST = 5
 """The points that it takes to measure a spread."""
@@ -28,7 +29,7 @@ class Lagrangian:
     """L = f + Σ γ ĝ + ω ĝ²/2 for one run, with ĝ = max(g, −γ/ω), or ĝ = g for an equality.
 
     An outcome is a row (f, g₁, …, g_m). `fresh` are this generation's, `recent` the last few
-    finite ones, and `kept` those whose merits the engine remembers. `middle` is the mean outcome
+    that were finite and `usual`, and `kept` those whose merits the engine remembers. `middle` is the mean outcome
     of the selected points, which stands for the center's at no cost in evaluations. `offset` and
     `drift` are its smoothed distance from each limit and its speed, in spreads.
     """
@@ -36,15 +37,24 @@ class Lagrangian:
     def __init__(self, n: int, equal: Array) -> None:
         self.n, self.equal, m = n, equal, len(equal)
         self.multipliers, self.weights, self.shift, self.offset, self.drift = np.zeros((5, m))
-        self.fresh = self.recent = self.kept = np.empty((0, 1 + m))
+        self.jumps = 1.0
+        self.fresh = self.usual = self.recent = self.kept = np.empty((0, 1 + m))
         self.middle: Array | None = None
 
     @np.errstate(all="ignore")
-    def rate(self, outcomes: Array) -> Array:
-        """The merits of newly evaluated points."""
+    def rate(self, outcomes: Array, jumped: Array | None = None) -> Array:
+        """The merits of newly evaluated points. Some have `jumped` to other whole numbers.
+
+        Once jumps are the exception, they are left out of the spreads, which they would swamp.
+        """
         if not (len(self.fresh) or len(self.kept) or self.weights.any()):
             self._begin(_finite(outcomes))
         self.fresh = np.concatenate((self.fresh, outcomes))
+        usual = outcomes
+        if jumped is not None and len(jumped):
+            self.jumps += min(1, len(jumped) / 30) * (jumped.mean() - self.jumps)
+            usual = outcomes[~jumped] if self.jumps < 0.7 else outcomes
+        self.usual = np.concatenate((self.usual, _finite(usual)))
         return self._merit(outcomes)
 
     @np.errstate(all="ignore")
@@ -65,17 +75,17 @@ class Lagrangian:
         # A merit that a part has averaged or predicted is not found; its neighbour stands in.
         selected = known[rows[: len(shares)]]
         shares = shares * np.isfinite(selected).all(axis=1)
-        fresh = _finite(self.fresh)
-        window = max(len(fresh), 2 * (len(self.equal) + FEWEST))
-        self.recent = np.concatenate((self.recent, fresh))[-window:]
+        window = max(len(self.usual), 2 * (len(self.equal) + FEWEST))
+        self.recent = np.concatenate((self.recent, self.usual))[-window:]
         if len(self.recent) >= FEWEST and shares.any():
             middle = shares @ np.where(shares[:, None], selected, 0) / shares.sum()
             if not self.weights.all():
-                self._begin(self.recent)
-            if self.middle is not None:
+                self._begin(np.concatenate((self.recent, _finite(self.fresh))))
+            if self.middle is not None and not self._settled(middle):
                 self._update(middle, self.middle)
             self.middle = middle
-        self.kept, self.fresh = known[np.unique(rows[found])], self.fresh[:0]
+        self.kept = known[np.unique(rows[found])]
+        self.fresh = self.usual = self.fresh[:0]
         return np.where(found, self._merit(known)[rows], remembered)
 
     def _merit(self, outcomes: Array) -> Array:
@@ -98,6 +108,13 @@ class Lagrangian:
         new = (self.weights == 0) & (weights < np.inf)
         self.weights = np.where(new, weights, self.weights)
         self.multipliers = np.where(new & ~self.equal, slope, self.multipliers)
+
+    def _settled(self, middle: Array) -> bool:
+        """Whether feasible points have used up the digits of f, so that the run may end."""
+        f, g = self.recent[:, 0], self.recent[:, 1:]
+        if abs(f - middle[0]).max() > 1e-12 * abs(middle[0]):
+            return False
+        return bool(holds(g, self.equal).any())
 
     def _update(self, middle: Array, before: Array) -> None:
         # A generation that is smaller than CMA-ES's knows less, and so changes less.
@@ -145,6 +162,7 @@ class Lagrangian:
         """
         slight = self.weights * g * g < 10 * change / self.n
         growth = math.log(2) * np.where(slight | (5 * abs(move) < abs(g - move)), 0.25, -1)
+        growth *= move.any()  # An elitist center that stays has shown nothing.
         if (out := far > 1).any():
             stuck = np.clip(1 + 2 * self.drift * np.sign(g), 0, 1)
             growth[out] = PUSH * (np.log(far[out]) * stuck[out]).mean()

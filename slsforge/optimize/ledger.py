@@ -153,8 +153,11 @@ class Ledger:
         size = max(self.loop.sizes.offspring, self.request.size if self.request else 0)
         return bool(np.all(told + self.own >= size))
 
-    def gathered(self, lapsed: bool, inward: Change) -> tuple[Population, Array] | None:
-        """The told points beside the request, or with it if it has `lapsed`, and their outcomes."""
+    def gathered(self, lapsed: bool, inward: Change) -> tuple[Population, Array, Array] | None:
+        """What was told beside the request, or with it if it has `lapsed`.
+
+        The points as the engine and as the user sees them, and their outcomes.
+        """
         loop = self.loop
         lots = [lot for lot in (self.lots if lapsed else self.spares) if lot.told is not None]
         populations = [self._drawn(lot) for lot in lots]
@@ -165,13 +168,16 @@ class Ledger:
             return None
         lots += self.foreign
         told = np.concatenate([lot.told for lot in lots], axis=-1)
-        outcomes = np.concatenate([lot.outcomes for lot in lots], axis=-2)
         # The runs of a loop need equally many points.
         rows = np.argsort(~told, kind="stable")[..., : told.sum(axis=-1).min()]
         if not rows.size:
             return None
         population = reduce(Population.join, populations).take(rows)
-        return population, np.take_along_axis(outcomes, rows[..., None], axis=-2)
+        points, outcomes = (
+            np.take_along_axis(np.concatenate(arrays, axis=-2), rows[..., None], axis=-2)
+            for arrays in ([lot.points for lot in lots], [lot.outcomes for lot in lots])
+        )
+        return population, points, outcomes
 
     def _drawn(self, lot: Lot) -> Population:
         if lot.population is not None:

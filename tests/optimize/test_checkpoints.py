@@ -1,0 +1,309 @@
+import copy
+import json
+import os
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy.optimize import LinearConstraint, NonlinearConstraint
+
+import slsforge as sf
+from slsforge.lab import problems
+from slsforge.optimize import checkpoint
+from tests.optimize.common import (
+    RECIPES,
+    TEN,
+    Logged,
+    assert_same_model,
+    assert_same_result,
+    drive,
+    every_kind,
+    every_recipe,
+    sphere,
+)
+
+X0 = [3.0, 2.0, 1.0]
+EVERYTHING = {
+    "bounds": [(-4, 4), (None, 5), (0, 9)],
+    "integrality": [0, 0, 1],
+    "constraints": LinearConstraint([1, 1, 0], 1, 9),
+}
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.npz"
+
+
+def python(code, *arguments):
+    return subprocess.run([sys.executable, "-c", code, *map(str, arguments)], cwd=ROOT).returncode
+
+
+def test_forty_generations_against_twenty_and_twenty_in_a_new_process(tmp_path):
+    expected = {}
+    for name, recipe in RECIPES.items():
+        optimizer = sf.Optimizer(recipe, np.arange(9.0), seed=0)
+        drive(optimizer, problems.rosenbrock, 20)
+        optimizer.save(tmp_path / name)
+        expected[name] = drive(optimizer, problems.rosenbrock, 20)
+    code = """if True:
+        import sys, numpy as np, slsforge as sf
+        from slsforge.lab.problems import rosenbrock
+        from tests.optimize.common import RECIPES, drive
+        runs = {n: drive(sf.Optimizer.load(f"{sys.argv[1]}/{n}"), rosenbrock, 20) for n in RECIPES}
+        np.savez(f"{sys.argv[1]}/points.npz", **runs)"""
+    assert python(code, tmp_path) == 0
+    with np.load(tmp_path / "points.npz") as resumed:
+        assert [name for name in RECIPES if not np.array_equal(resumed[name], expected[name])] == []
+
+
+@every_recipe
+def test_a_copy_at_any_moment_goes_on_bit_for_bit(recipe, path):
+    def through_a_file(optimizer):
+        optimizer.save(path)
+        return sf.Optimizer.load(path)
+
+    def story(twin):
+        optimizer, seen = sf.Optimizer(recipe, X0, seed=0, **EVERYTHING), []
+        optimizer.tell([1, 1, 1], 3)
+        optimizer = twin[0](optimizer)
+        seen.append(drive(optimizer, rounds=5))
+        points, late = optimizer.ask(), optimizer.ask(2)
+        optimizer.tell(points[1:], sphere(points[1:]))
+        optimizer = twin[1](optimizer)
+        optimizer.tell(points[0], sphere(points[0]))
+        points = optimizer.ask()
+        optimizer = twin[2](optimizer)
+        optimizer.tell(points, sphere(points))
+        optimizer.tell(late, sphere(late))
+        return optimizer, np.vstack((*seen, drive(optimizer, rounds=4)))
+
+    plain, expected = story([lambda optimizer: optimizer] * 3)
+    copied, points = story([copy.deepcopy, through_a_file, lambda o: pickle.loads(pickle.dumps(o))])
+    np.testing.assert_array_equal(points, expected)
+    assert_same_model(plain, copied)
+    assert_same_result(plain.result, copied.result)
+
+
+def test_a_batch_with_restarts_and_history(path):
+    optimizer = sf.Optimizer("bipop-cma-es", [3, 3], seed=0, runs=3, history=True)
+    while not optimizer.result.restarts.any():
+        drive(optimizer, problems.rastrigin)
+    points = optimizer.ask()
+    optimizer.save(path)
+    twins = [optimizer, sf.Optimizer.load(path), copy.deepcopy(optimizer)]
+    for twin in twins:
+        twin.tell(points, problems.rastrigin(points))
+        drive(twin, problems.rastrigin, 100)
+    for twin in twins[1:]:
+        assert_same_result(optimizer.result, twin.result)
+        assert optimizer.history == twin.history
+
+
+def test_constraint_functions_are_given_again(path):
+    constraint = NonlinearConstraint(lambda x: x[:2], 1, 9)
+    optimizer = sf.Optimizer(TEN, X0, constraints=constraint, seed=0)
+    drive(optimizer, rounds=3)
+    optimizer.save(path)
+    with pytest.raises(ValueError, match=r"Optimizer.load\(path, constraints="):
+        drive(sf.Optimizer.load(path))
+    with pytest.raises(sf.CheckpointError, match="other constraints"):
+        sf.Optimizer.load(path, constraints=NonlinearConstraint(sphere, 0, 1))
+    loaded = sf.Optimizer.load(path, constraints=constraint)
+    np.testing.assert_array_equal(drive(loaded, rounds=5), drive(optimizer, rounds=5))
+
+
+def test_a_checkpoint_of_format_1_opens_and_goes_on():
+    optimizer = sf.Optimizer.load(Path(__file__).with_name("format-1.npz"))
+    assert (optimizer.result.nfev, len(optimizer.pending)) == (73, 4)
+    optimizer.tell(optimizer.pending, sphere(optimizer.pending))
+    assert optimizer.result.nit == 11
+    drive(optimizer, rounds=150)
+    assert optimizer.result.fun == pytest.approx(0.5, abs=1e-6)
+
+
+def test_a_failed_save_leaves_the_last_checkpoint(path, monkeypatch):
+    def full_disk(file, **arrays):
+        file.write(b"PK half")
+        raise OSError("No space left")
+
+    optimizer = sf.Optimizer(TEN, X0, seed=0)
+    optimizer.save(path)
+    drive(optimizer)
+    monkeypatch.setattr(np, "savez", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        optimizer.save(path)
+    assert sf.Optimizer.load(path).result.nfev == 0
+    assert os.listdir(path.parent) == [path.name]
+
+
+def flipped(data):
+    place = data.index(b'"format": 1')
+    return data[:place] + b"!" + data[place + 1 :]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [lambda data: data[:-100], lambda data: b"my notes", lambda data: pickle.dumps({}), flipped],
+)
+def test_a_cut_or_foreign_file_is_refused_and_kept(path, spoil):
+    optimizer = sf.Optimizer("active-cma-es", X0)
+    optimizer.save(path)
+    path.write_bytes(content := spoil(path.read_bytes()))
+    uses = [sf.Optimizer.load, lambda file: sf.minimize(sphere, X0, checkpoint=file)]
+    for use in uses + [optimizer.save] * (spoil is not flipped):
+        with pytest.raises(sf.CheckpointError, match=r"run.npz is .* left as it is"):
+            use(path)
+    assert path.read_bytes() == content
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_another_archive_a_newer_format_and_a_missing_folder(path, monkeypatch):
+    optimizer = sf.Optimizer(TEN, X0)
+    np.savez(path, data=np.ones(3))
+    with pytest.raises(sf.CheckpointError, match="not an slsforge checkpoint"):
+        optimizer.save(path)
+    path.write_bytes(b"")
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint, "FORMAT", 2)
+        optimizer.save(path)
+    with pytest.raises(sf.CheckpointError, match=r"format 2, .* Upgrade"):
+        sf.Optimizer.load(path)
+    f = Logged()
+    with pytest.raises(FileNotFoundError, match="there is no folder"):
+        sf.minimize(f, X0, checkpoint=path.parent / "nowhere" / "run")
+    assert f.calls == 0
+
+
+def test_a_checkpoint_holds_only_numbers_and_json(path):
+    sf.minimize(sphere, X0, max_evals=30, checkpoint=path, **EVERYTHING)
+    with np.load(path, allow_pickle=False) as archive:
+        assert {archive[name].dtype.kind for name in archive} <= set("biuf")
+        assert json.loads(archive[checkpoint.MARK].tobytes())["format"] == 1
+
+
+@every_kind
+@pytest.mark.parametrize(
+    ("call", "error"), [(1, RuntimeError()), (37, RuntimeError()), (37, KeyboardInterrupt())]
+)
+def test_minimize_goes_on_after_an_exception(recipe, call, error, path):
+    f, whole = Logged(fails_on=call, error=error), Logged()
+    options = {"recipe": recipe, "max_evals": 90, "seed": 0, **EVERYTHING}
+    with pytest.raises(type(error)):
+        sf.minimize(f, X0, checkpoint=path, **options)
+    assert sf.Optimizer.load(path).result.nfev == call - 1
+    result = sf.minimize(f, X0, checkpoint=path, **options)
+    assert_same_result(result, sf.minimize(whole, X0, **options))
+    np.testing.assert_array_equal(f.points, whole.points)
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_run_that_is_killed_again_and_again_repeats_no_evaluation(path):
+    code = """if True:
+        import os, sys, numpy as np, slsforge as sf
+        path, where, count = sys.argv[1], sys.argv[2], int(sys.argv[3])
+        os.environ["LEFT"] = str(count)
+        def tick(place):
+            if place == os.environ["WHERE"]:
+                os.environ["LEFT"] = str(int(os.environ["LEFT"]) - 1)
+                if os.environ["LEFT"] == "0":
+                    os._exit(9)
+        def f(x):
+            os.tick("objective")
+            with open(sys.argv[1] + ".log", "a") as log:
+                print(*x, file=log)
+            return (x * x).sum()
+        def savez(file, **arrays):
+            file.write(b"PK")
+            file.flush()
+            tick("saving")
+            file.seek(0)
+            whole(file, **arrays)
+        os.environ["WHERE"], os.tick, whole, np.savez = where, tick, np.savez, savez
+        sf.minimize(f, [3, 2, 1], max_evals=150, seed=0, checkpoint=path)"""
+    for where, count in (("objective", 37), ("saving", 2), ("objective", 20)):
+        assert python(code, path, where, count) == 9
+        sf.Optimizer.load(path)
+        with open(f"{path}.journal", "ab") as journal:
+            journal.write(b'\n["slsforge", 3')
+    assert python(code, path, "never", 0) == 0
+    whole = Logged()
+    expected = sf.minimize(whole, X0, max_evals=150, seed=0)
+    np.testing.assert_array_equal(np.loadtxt(f"{path}.log"), whole.points)
+    assert sf.Optimizer.load(path).result.fun == expected.fun
+
+
+def test_a_finished_run_is_not_repeated_and_a_larger_budget_goes_on(path):
+    f, whole = Logged(), Logged()
+    for budget in (25, 25, 10, 80):
+        result = sf.minimize(f, X0, max_evals=budget, seed=0, checkpoint=str(path))
+        assert result.nfev == f.calls == max(25, budget)
+    assert_same_result(result, sf.minimize(whole, X0, max_evals=80, seed=0))
+
+
+def shifted_by(shift):
+    return lambda x: sphere(x - shift)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"x0": [3, 2]}, "another number of variables"),
+        ({"x0": [3, 2, 0]}, "`x0`"),
+        ({"sigma0": 2}, "`sigma0`"),
+        ({"bounds": [(0, 9)] * 3}, "`bounds`"),
+        ({"integrality": True}, "`integrality`"),
+        ({"constraints": LinearConstraint([1, 1, 1], 0, 9)}, "`constraints`"),
+        ({"seed": 1}, "`seed`"),
+        ({"recipe": "xnes"}, 'another recipe, "active-cma-es", which differs in memory'),
+        ({"recipe": TEN}, "differs in selection"),
+        ({"fun": problems.rosenbrock}, "another problem"),
+        ({"fun": shifted_by(2)}, "another problem"),
+    ],
+)
+def test_the_checkpoint_of_another_problem_is_refused_and_kept(path, change, message):
+    call = {"fun": shifted_by(1), "x0": X0, "seed": 0, "max_evals": 30, "checkpoint": path}
+    sf.minimize(**call)
+    content = path.read_bytes()
+    with pytest.raises(sf.CheckpointError, match=message):
+        sf.minimize(**{**call, **change})
+    assert path.read_bytes() == content
+
+
+def test_other_arguments_are_another_problem(path):
+    def f(x, data):
+        return sphere(x - data["shift"])
+
+    sf.minimize(f, X0, args={"shift": np.ones(3)}, max_evals=30, checkpoint=path)
+    with pytest.raises(sf.CheckpointError, match="another problem"):
+        sf.minimize(f, X0, args={"shift": np.zeros(3)}, max_evals=30, checkpoint=path)
+
+
+@pytest.mark.parametrize(("noise", "checks"), [(0, 1), (0.1, 5)])
+def test_a_repaired_objective_goes_on_after_a_check(path, noise, checks):
+    random = np.random.default_rng(0)
+    first = sf.minimize(
+        lambda x: sphere(x) + noise * random.normal(), X0, max_evals=30, checkpoint=path
+    )
+    repaired = Logged(lambda x: x @ x + noise * random.normal())
+    assert sf.minimize(repaired, X0, max_evals=50, checkpoint=path).nfev == 50
+    assert repaired.calls == 20 + checks
+    assert repaired.points[0].tolist() == first.x.tolist()
+
+
+def test_a_journal_without_its_checkpoint_is_not_used(path):
+    journal, lines = Path(f"{path}.journal"), []
+    sf.minimize(
+        lambda x: lines.append(journal.read_bytes()) or 0, X0, max_evals=8, seed=0, checkpoint=path
+    )
+    path.unlink()
+    journal.write_bytes(lines[-1])
+    assert sf.minimize(sphere, X0, max_evals=8, seed=0, checkpoint=path).fun > 0
+    journal.write_text("my diary")
+    with pytest.raises(sf.CheckpointError, match="in the way"):
+        sf.minimize(sphere, X0, seed=0, checkpoint=path)
+    assert journal.read_text() == "my diary"
