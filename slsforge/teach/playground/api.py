@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from slsforge.core.explanation import question
-from slsforge.optimize.history import History
+from slsforge.core.recipe import Recipe
 from slsforge.teach.diagnosis import diagnose
 from slsforge.teach.playground import export, menus, runs
 from slsforge.teach.playground.scene import Scene
@@ -26,35 +26,38 @@ def levels(asked: Table, pause: runs.Pause) -> Table:
 
 
 def run(asked: Table, pause: runs.Pause) -> Table:
-    scene = Scene.from_data(asked.get("scene"))
-    recipe = menus.chosen(asked.get("recipe"), asked.get("answers", {}))
-    film, history = runs.film(recipe, scene, pause)
+    recipe, scene = _setup(asked)
+    film = runs.film(recipe, scene, pause)
     return {
         **film,
         **menus.notes(recipe),
-        "diagnosis": _diagnosis(history),
         "toml": recipe.to_toml(),
         "python": export.script(recipe, scene, len(film["frames"]) - 1),
     }
 
 
 def spread(asked: Table, pause: runs.Pause) -> Table:
-    scene = Scene.from_data(asked.get("scene"))
-    return runs.spread(menus.chosen(asked.get("recipe"), asked.get("answers", {})), scene, pause)
+    return runs.spread(*_setup(asked), pause)
 
 
-@np.errstate(all="ignore")
-def _diagnosis(history: History) -> Table | None:
-    found = diagnose(history) if history.rows else None
-    if found is None or found.slot is None:
-        return None
+def diagnosis(asked: Table, pause: runs.Pause) -> Table:
+    """Empty where no fault is found."""
+    found = diagnose(runs.history(*_setup(asked), pause))
+    if found.slot is None:
+        return {}
+    where = f"{question(found.slot)[0]} {found.slot}".strip()
     return {
         "summary": found.summary,
         "evidence": found.evidence,
-        "advice": f"Revisit {question(found.slot)[0]} {found.slot}. {found.advice}",
+        "advice": f"Revisit {where}. {found.advice}",
         "changes": found.recipe and repr(found.original.diff(found.recipe)),
         "answers": found.recipe and menus.answers(found.recipe),
     }
+
+
+def _setup(asked: Table) -> tuple[Recipe, Scene]:
+    scene = Scene.from_data(asked.get("scene"))
+    return menus.chosen(asked.get("recipe"), asked.get("answers", {})), scene
 
 
 QUESTIONS: dict[str, Callable[[Table, runs.Pause], Table]] = {
@@ -63,7 +66,9 @@ QUESTIONS: dict[str, Callable[[Table, runs.Pause], Table]] = {
     "levels": levels,
     "run": run,
     "spread": spread,
+    "diagnosis": diagnosis,
 }
+CAN_WAIT = ("spread", "diagnosis")
 
 
 def encoded(answer: Table) -> bytes:

@@ -19,12 +19,14 @@ from slsforge.teach.playground.scene import LANDSCAPES, Scene
 
 LARGEST_FOOTPRINT = 16e6
 """The bytes that one run may need."""
+FIGURE_SEED = 20
+"""With it, the runs of Figure 1 end near the median of seeds 1 to 100."""
 
 
 def catalog() -> dict[str, Any]:
     """All that the page offers."""
     recipes = {name: find_recipe(name) for name in recipe_names()}
-    figure = Scene("rosenbrock", 0, 0, *posik.START, posik.SIGMA, 1, posik.LAST)
+    figure = Scene("rosenbrock", 0, 0, *posik.START, posik.SIGMA, FIGURE_SEED, posik.LAST)
     return {
         "slots": {
             slot: {
@@ -56,7 +58,10 @@ def answers(recipe: Recipe) -> dict[str, Any]:
 
 def _offer(kind: type[Part]) -> dict[str, Any]:
     summary, details = kind.describe()
-    default = kind()
+    try:
+        default = kind()
+    except RecipeError as error:  # One faulty plug-in must not take the other menus with it.
+        return {"summary": summary, "details": f"Its defaults are refused: {error}", "settings": {}}
     settings = {key: _field(one, getattr(default, key)) for key, one in kind.settings.items()}
     return {"summary": summary, "details": details, "settings": settings}
 

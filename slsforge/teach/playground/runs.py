@@ -16,7 +16,7 @@ from slsforge.core.stream import run_seeds
 from slsforge.optimize.history import History, Recorder
 from slsforge.teach.playground.scene import Scene
 
-SEEDS = 100
+SEEDS, FEWEST_SEEDS = 100, 10
 MOST_OFFSPRING = 1000
 MOST_POINTS = 250_000
 """How many points one run may ask for, or rank."""
@@ -96,9 +96,9 @@ def _measures(model: Model, scene: Scene) -> Array:
 
 
 @np.errstate(all="ignore")
-def film(recipe: Recipe, scene: Scene, pause: Pause) -> tuple[dict[str, Any], History]:
+def film(recipe: Recipe, scene: Scene, pause: Pause) -> dict[str, Any]:
     """What the parts saw in each generation of one run. Frame 0 is the start."""
-    runs, recorder, best = Runs(recipe, scene, 1), Recorder(recipe), np.inf
+    runs = Runs(recipe, scene, 1)
     loop = runs.search.loops[0]
     persistent, measured = loop.parts.step.persistent, "reference" not in recipe.no_effect()
     frames: list[dict[str, Any]] = [
@@ -106,19 +106,25 @@ def film(recipe: Recipe, scene: Scene, pause: Pause) -> tuple[dict[str, Any], Hi
     ]
     curves = [[*_measures(loop.model, scene), 0]]
     for generation in runs.finished_generations(pause):
-        best = np.fmin.reduce(generation.values, initial=best)
-        recorder.record(generation, runs.evaluations[0], best)
         frames.append(_frame(generation, persistent, measured))
         curves.append([*_measures(generation.next_model, scene), runs.evaluations[0]])
     ending = runs.endings[0]
     names = ("x", "y", *CURVES, "evaluations")
-    data = {
+    return {
         "frames": frames,
         "curves": dict(zip(names, np.transpose(curves), strict=True)),
         "ending": _out_of_time() if ending is None else ending,
         "origins": [origin.name.lower() for origin in Origin],
     }
-    return data, recorder.history()
+
+
+def history(recipe: Recipe, scene: Scene, pause: Pause) -> History:
+    """The film's run again. Recording costs as much as running, so the film does without."""
+    runs, recorder, best = Runs(recipe, scene, 1), Recorder(recipe), np.inf
+    for generation in runs.finished_generations(pause):
+        best = np.fmin.reduce(generation.values, initial=best)
+        recorder.record(generation, runs.evaluations[0], best)
+    return recorder.history()
 
 
 def _frame(generation: Generation, persistent: bool, measured: bool) -> dict[str, Any]:
@@ -162,9 +168,9 @@ def spread(recipe: Recipe, scene: Scene, pause: Pause) -> dict[str, Any]:
         rows = runs.generations[generation.runs], generation.runs
         table[(*rows, slice(5))] = _measures(generation.next_model, scene)
         table[(*rows, 5)] = runs.evaluations[generation.runs]
-    # Runs that share loops end early because of how they went, so only a prefix is a fair sample.
+    # Out of time, the runs that have ended may be the quick ones, so only the first seeds count.
     count = runs.endings.index(None) if None in runs.endings else SEEDS
-    if count < 2:
+    if count < FEWEST_SEEDS:
         raise ValueError(_out_of_time())
     last = runs.generations[:count]
     table = table[np.minimum(np.arange(last.max() + 1)[:, None], last), np.arange(count)]

@@ -14,7 +14,7 @@ from slsforge.lab import problems
 
 MOST_GENERATIONS = 1000
 FARTHEST = 1e6
-GRID, LEVELS = 121, 14
+GRID, LEVELS = 161, 14
 
 
 class Landscape(NamedTuple):

@@ -95,7 +95,7 @@ class _Handler(BaseHTTPRequestHandler):
         asked, name = self._body(), self.path.removeprefix("/api/")
         if name not in api.QUESTIONS:
             raise _Refusal(HTTPStatus.NOT_FOUND, "There is no such question.")
-        can_wait = name == "spread"
+        can_wait = name in api.CAN_WAIT
 
         def pause() -> None:
             if can_wait:

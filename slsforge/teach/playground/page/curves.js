@@ -1,6 +1,6 @@
 // The curves below the views, and the values of all seeds.
 
-import { byId, short } from "./dom.js";
+import { byId } from "./dom.js";
 import { FAINT, INK, Pen, RULE } from "./pen.js";
 
 const DASHES = [[], [7, 3], [2, 2.5], [9, 3, 2, 3]];
@@ -9,7 +9,7 @@ const power = (exponent) =>
   exponent === 0 ? "1" : `10${[...String(exponent)].map((sign) => RAISED[sign]).join("")}`;
 
 function roundTicks(low, high, least = 0) {
-  const rough = (high - low) / 4, base = 10 ** Math.floor(Math.log10(rough));
+  const rough = (high - low) / 5, base = 10 ** Math.floor(Math.log10(rough));
   const step = Math.max(least, base * [1, 2, 5, 10].find((factor) => factor * base >= rough));
   const first = Math.ceil(low / step), count = Math.floor(high / step) - first + 1;
   return Array.from({ length: count }, (_, index) => (first + index) * step);
@@ -80,38 +80,39 @@ function drawCurve(name, sides, now, byEvaluations) {
     const share = Math.min(1, across.share(now));
     pen.line([pixel(share, 0), pixel(share, 1)], { stroke: FAINT });
   }
-  sides.forEach(({ run, colour, letter, place }, index) => {
+  const labels = sides.map(({ run, colour, letter, place }, index) => {
     const points = line(own[index], run.curves[name]), at = points[now] ?? points.at(-1);
     pen.line(points, { stroke: colour, width: 2.2, dash: DASHES[place] });
     pen.dot(at, 3.4, { fill: colour, stroke: "#fff" });
-    pen.text(letter, [at[0] + 6 * pen.unit, at[1]], { colour: INK, bold: true });
+    return { letter, x: at[0] + 6 * pen.unit, y: at[1] };
   });
-  return up;
+  const room = 11 * pen.unit;
+  labels.sort((one, other) => one.y - other.y).forEach((label, index) => {
+    for (const above of labels.slice(0, index)) {
+      if (Math.abs(above.x - label.x) < room) label.y = Math.max(label.y, above.y + room);
+    }
+    pen.text(label.letter, [label.x, label.y], { colour: INK, bold: true });
+  });
 }
 
-function drawSeeds(sides, now, scale) {
+function drawSeeds(sides) {
   const pen = new Pen(byId("seeds"));
+  const own = sides.map(({ run, now }) => run.curves.value[now]);
+  const all = sides.map((side) => side.ofAllSeeds("values")), scale = logScale([own, ...all]);
   const row = (index) => 1 - (index + 0.5) / sides.length;
   const pixel = axes(pen, scale.ticks, sides.map(({ letter }, index) => [row(index), letter]), 20);
   const share = (value) => Math.max(0, Math.min(1, scale.share(value)));
-  sides.forEach(({ run, spread, colour }, index) => {
-    if (spread) {
-      const first = Math.min(now, spread.evaluations.length - 1) * spread.seeds;
-      spread.values.subarray(first, first + spread.seeds).forEach((value, seed) => {
-        const height = row(index) + (0.7 * (seed / spread.seeds - 0.5)) / sides.length;
-        pen.dot(pixel(share(value), height), 1.9, { fill: colour, alpha: 0.6 });
-      });
-    }
-    const value = run.curves.value[now] ?? run.curves.value.at(-1);
-    const at = pixel(share(value), row(index)), left = share(value) > 0.5;
-    pen.dot(at, 4, { stroke: INK, width: 1.6 });
-    const beside = [at[0] + (left ? -9 : 9) * pen.unit, at[1]];
-    pen.text(`this seed: ${short(value, 2)}`, beside, { colour: INK, align: left ? "right" : "left" });
+  sides.forEach(({ colour }, index) => {
+    all[index].forEach((value, seed, { length }) => {
+      const height = row(index) + (0.7 * (seed / length - 0.5)) / sides.length;
+      pen.dot(pixel(share(value), height), 1.9, { fill: colour, alpha: 0.6 });
+    });
+    pen.dot(pixel(share(own[index]), row(index)), 4.5, { stroke: INK, width: 1.8 });
   });
 }
 
 export function drawCurves(everySide, now) {
   const sides = everySide.filter(({ run }) => run), byEvaluations = byId("across").value === "evaluations";
   for (const name of ["value", "size", "ratio"]) drawCurve(name, sides, now, byEvaluations);
-  drawSeeds(sides, now, logScale(sides.flatMap(({ run, spread }) => [run.curves.value, spread?.values ?? []])));
+  drawSeeds(sides);
 }

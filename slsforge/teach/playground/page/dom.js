@@ -9,9 +9,13 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
+/** The text in pieces, with what stands between backticks set as code. */
+export const withCode = (text) =>
+  text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? element("code", {}, piece) : piece));
+
 export function say(where, message) {
   where.hidden = !message;
-  where.textContent = message ?? "";
+  where.replaceChildren(...withCode(message || ""));
 }
 
 export function showDialog(title, ...content) {

@@ -5,7 +5,7 @@ import { byId, element, short } from "./dom.js";
 import { FAINT, INK, LOOKS, MARKS, Pen } from "./pen.js";
 
 const DEVIATIONS = 2;
-const PATH_NAMES = { shape_path: "shape path", whitened_path: "step path" };
+const SHAPE_PATH = "shape_path", STEP_PATH = "whitened_path";
 const CIRCLE = Array.from({ length: 49 }, (_, i) => (i * Math.PI) / 24).map((angle) => [
   DEVIATIONS * Math.cos(angle),
   DEVIATIONS * Math.sin(angle),
@@ -59,10 +59,10 @@ class View {
     const { box, levels } = this.traced;
     const [left, bottom] = this.pixel(box.slice(0, 2)), [right, top] = this.pixel(box.slice(2));
     const placed = ([u, v]) => [left + u * (right - left), bottom + v * (top - bottom)];
-    for (const rings of levels) {
+    levels.toReversed().forEach((rings, depth) => {
       const lists = rings.map((ring) => ring.map(placed));
-      this.pen.lines(lists, { fill: "#5d739107", stroke: "#8795a870", width: 0.6 });
-    }
+      this.pen.lines(lists, { fill: `hsl(214 24% ${99 - depth}%)`, stroke: "#7b8aa080", width: 0.6 });
+    });
   }
 
   ellipse(numbers, look) {
@@ -118,7 +118,7 @@ export class Whole extends View {
     if (run) {
       const frame = run.frames[now];
       for (const past of run.frames.slice(0, now)) {
-        this.ellipse(past.after, { stroke: colour, width: 0.7, alpha: 0.35 });
+        this.ellipse(past.after, { stroke: colour, width: 0.8, alpha: 0.4 });
       }
       pen.line(track(run.frames, now).map(this.pixel), { stroke: colour, width: 1.8 });
       for (const center of crowd) MARKS.seed(pen, this.pixel(center));
@@ -145,14 +145,13 @@ export class Close extends View {
       });
     }
     if (frame.points) this.points(frame, colour, 1);
-    Object.entries(frame.paths ?? {}).forEach(([name, path], index) => {
-      const tip = this.pixel(tipOf(frame, path)), left = tip[0] > pen.width / 2;
-      const at = [tip[0] + (left ? -6 : 6) * pen.unit, tip[1] + (index ? -9 : 9) * pen.unit];
-      pen.arrow(center, tip, LOOKS.path());
-      pen.text(PATH_NAMES[name] ?? name, at, { colour: INK, align: left ? "right" : "left" });
-    });
+    for (const [name, path] of Object.entries(frame.paths ?? {})) {
+      const tip = this.pixel(tipOf(frame, path));
+      pen.arrow(center, tip, name === STEP_PATH);
+      if (name !== STEP_PATH && name !== SHAPE_PATH) pen.text(` ${name}`, tip, { colour: INK });
+    }
     this.models(frame, colour, references);
-    this.label("close-up");
+    this.label(`close-up · σ = ${short(frame.step[0], 2)}`);
   }
 }
 
@@ -188,12 +187,13 @@ export function drawLegend(colour) {
   const entries = {
     "selected (area: weight)": mark("selected"),
     discarded: mark("discarded"),
-    "reference point": mark("reference"),
+    "reference point": (pen, at) => MARKS.reference(pen, at, colour, 7),
     "teaches the shape": teaching(1),
-    "… with negative weight": teaching(-1),
+    "negative weight": teaching(-1),
     "old center, 2σ ellipse": model("before"),
-    "new ones": model("after"),
-    "evolution path": (pen, at) => pen.arrow(...across(pen, at), LOOKS.path()),
+    "new": model("after"),
+    "shape’s path": (pen, at) => pen.arrow(...across(pen, at), false),
+    "step’s path": (pen, at) => pen.arrow(...across(pen, at), true),
     "other seeds": mark("seed"),
     optimum: (pen, at) => MARKS.optimum(pen, [at[0], at[1] + pen.unit]),
   };

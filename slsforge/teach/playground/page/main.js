@@ -8,6 +8,7 @@ import { Side } from "./side.js";
 
 const catalog = await ask("catalog");
 say(byId("trouble"), catalog.error);
+if (catalog.error) throw new Error(catalog.error);
 const fields = byId("scene").elements;
 const OPENING = {
   scene: { ...catalog.figure.scene, generations: 150 },
@@ -33,11 +34,13 @@ const page = {
     goTo(atEnd ? Infinity : page.now);
   },
 
-  /** The address holds the setup, so that a reload or a bookmark brings it back. */
+  /** The address holds the setup, so that a reload, a bookmark or Back brings it back. */
   remember() {
+    if (!page.world) return;
     const sides = page.sides.map(({ recipe, menu }) => ({ recipe, answers: menu.answers }));
     const setup = JSON.stringify({ format: 1, scene: page.world.scene, sides });
-    history.replaceState(null, "", `#${encodeURIComponent(setup)}`);
+    const hash = `#${encodeURIComponent(setup)}`;
+    if (hash !== location.hash) history.pushState(null, "", hash);
   },
 
   startAt([x, y]) {
@@ -63,7 +66,7 @@ function goTo(generation) {
   page.now = Math.max(0, Math.min(generation, last()));
   atEnd = page.now === last();
   Object.assign(byId("time"), { max: last(), value: page.now });
-  byId("clock").textContent = `generation ${page.now} / ${last()}`;
+  byId("clock").textContent = `${page.now} / ${last()}`;
   page.redraw();
 }
 
@@ -88,7 +91,7 @@ function pauseAt(generation) {
   goTo(generation);
 }
 
-async function changeScene() {
+async function changeScene(remember = true) {
   const read = (field) => (field.type === "number" && field.value ? Number(field.value) : field.value);
   const scene = Object.fromEntries([...fields].map((field) => [field.name, read(field)]));
   askingView?.abort();
@@ -99,10 +102,12 @@ async function changeScene() {
   view = answer;
   page.world = { scene, ...view };
   fields.landscape.title = catalog.landscapes[scene.landscape].summary;
+  if (remember) page.remember();
   for (const side of page.sides) side.refresh();
 }
 
 function setSides(count) {
+  if (count === page.sides.length) return;
   for (const side of page.sides.splice(count)) side.remove();
   while (page.sides.length < count) {
     const side = new Side(page.sides.length, page);
@@ -116,22 +121,22 @@ function setSides(count) {
   page.redraw();
 }
 
-function load({ scene, sides }) {
+function load({ scene, sides }, remember) {
   setSides(sides.length > 2 ? 4 : 2);
   page.sides.forEach((side, place) => side.choose(sides[place].recipe, sides[place].answers));
   for (const field of fields) field.value = scene[field.name];
   zoom = 1;
   pauseAt(Infinity);
-  changeScene();
+  changeScene(remember);
 }
 
 function loadAddress() {
   try {
     const setup = location.hash ? JSON.parse(decodeURIComponent(location.hash.slice(1))) : OPENING;
     if (!setup.sides.every(({ recipe }) => Object.hasOwn(catalog.recipes, recipe))) throw new Error();
-    load(setup);
+    load(setup, false);
   } catch {
-    load(OPENING);
+    load(OPENING, false);
     say(byId("notice"), "The address holds no setup that this playground can read, so this is the usual one.");
   }
 }
@@ -149,7 +154,7 @@ byId("scene").onchange = ({ target }) => {
 
 byId("figure").onclick = () => {
   const { scene, recipes } = catalog.figure;
-  load({ scene, sides: recipes.map((recipe) => ({ recipe })) });
+  load({ scene, sides: recipes.map((recipe) => ({ recipe })) }, true);
 };
 byId("two").onclick = () => {
   setSides(2);

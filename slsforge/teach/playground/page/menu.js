@@ -1,6 +1,6 @@
 // The questions of one recipe, as menus made from what the parts say about themselves.
 
-import { element } from "./dom.js";
+import { element, withCode } from "./dom.js";
 
 /** A part as a table that can be edited: a recipe may give its name alone. */
 const asTable = (given) => (typeof given === "string" ? { part: given } : structuredClone(given));
@@ -25,14 +25,17 @@ export class Menu {
     more.ariaExpanded = String(!inside.hidden);
     more.onclick = () => {
       inside.hidden = this.open.delete(slot);
-      if (!inside.hidden) this.open.add(slot);
       more.ariaExpanded = String(!inside.hidden);
+      if (inside.hidden) return;
+      this.open.add(slot);
+      this.rows[slot].scrollIntoView({ block: "nearest" });
     };
-    const name = element("b", {}, `${number} ${slot} `);
-    const label = element("label", { htmlFor: id, title: question }, name, number ? question : "");
+    const label = element("label", { htmlFor: id }, `${number} ${slot}`);
+    const asked = element("p", { className: "question", id: `${id}-question` }, question);
+    select.setAttribute("aria-describedby", asked.id);
     const row = element("div", { className: "row" }, label, select, more);
     const remark = element("p", { className: "remark" });
-    return (this.rows[slot] = element("div", { className: "slot" }, row, remark, inside));
+    return (this.rows[slot] = element("div", { className: "slot" }, asked, row, remark, inside));
   }
 
   /** The menu for the part at `holder[key]`. It keeps `inside` filled with that part's settings. */
@@ -76,11 +79,11 @@ export class Menu {
       const worked = element("span", { className: "worked" });
       if (setting.kind === "number" || setting.kind === "count") worked.dataset.path = at;
       const label = element("label", {}, element("b", {}, key), control);
-      const help = element("small", {}, worked, setting.doc);
+      const help = element("small", {}, worked, ...withCode(setting.doc));
       return element("div", { className: "setting" }, label, help, setting.kind === "nested" ? inside : "");
     });
-    const details = element("p", { className: "details" }, offer.details);
-    return [element("p", {}, offer.summary), details, ...settings];
+    const details = element("p", { className: "details" }, ...withCode(offer.details));
+    return [element("p", {}, ...withCode(offer.summary)), details, ...settings];
   }
 
   field(table, key, setting, id) {
@@ -110,14 +113,17 @@ export class Menu {
   annotate(run, other) {
     for (const [slot, row] of Object.entries(this.rows)) {
       const remark = run?.remarks[slot] ?? "";
-      row.querySelector(".remark").textContent = remark;
+      row.querySelector(".remark").replaceChildren(...(remark ? withCode(remark) : []));
+      const more = row.querySelector(".more"), set = run?.words[slot].includes("(") ?? false;
+      more.classList.toggle("set", set);
+      more.title = set ? run.words[slot] : "Explanation and settings";
       row.classList.toggle("idle", remark.startsWith("no effect here"));
       row.classList.toggle("differs", Boolean(run && other && run.words[slot] !== other.words[slot]));
     }
     for (const note of this.root.querySelectorAll("[data-path]")) {
       const value = run?.worked[note.dataset.path];
       const typed = note.closest(".setting").querySelector("input").value;
-      note.textContent = value && value !== typed ? `Here ${value}. ` : "";
+      note.textContent = value && (!typed || Number.isNaN(Number(typed))) ? `Here ${value}. ` : "";
     }
   }
 }

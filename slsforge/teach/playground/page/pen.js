@@ -3,7 +3,11 @@
 export const INK = "#1c2430", FAINT = "#566070", RULE = "#e3e7ec";
 // A canvas draws nothing sensible of a line that ends much farther out.
 const FAR = 1e5;
-const near = (at) => Math.max(-FAR, Math.min(FAR, at));
+
+function near(x, y) {
+  const factor = Math.min(1, FAR / Math.hypot(x, y));
+  return [factor * x, factor * y];
+}
 
 export class Pen {
   /** Clears the canvas. `unit` is the thickness of a plain line, and grows with the text. */
@@ -37,14 +41,14 @@ export class Pen {
     context.globalAlpha = 1;
   }
 
-  /** Lines through lists of [x, y]. A point that is not a number leaves a gap. */
+  /** Lines through lists of [x, y]. A point that is not finite leaves a gap. */
   lines(lists, look) {
     this.context.beginPath();
     for (const points of lists) {
       let down = false;
       for (const [x, y] of points) {
-        const sound = !Number.isNaN(x + y);
-        if (sound) this.context[down ? "lineTo" : "moveTo"](near(x), near(y));
+        const sound = Number.isFinite(x + y);
+        if (sound) this.context[down ? "lineTo" : "moveTo"](...near(x, y));
         down = sound;
       }
     }
@@ -70,12 +74,16 @@ export class Pen {
     this.line(corners, look);
   }
 
-  arrow(from, to, look) {
+  /** `hollow` draws its outline only. */
+  arrow(from, to, hollow) {
     const angle = Math.atan2(to[1] - from[1], to[0] - from[0]);
     const size = Math.min(7 * this.unit, Math.hypot(to[0] - from[0], to[1] - from[1]));
     const barb = (by) => [to[0] - size * Math.cos(angle + by), to[1] - size * Math.sin(angle + by)];
-    this.line([from, to], look);
-    this.line([barb(0.45), to, barb(-0.45)], { ...look, dash: [] });
+    const strokes = [[from, to], [barb(0.45), to, barb(-0.45)]];
+    this.context.lineCap = "round";
+    this.lines(strokes, { stroke: INK, width: hollow ? 4 : 1.6 });
+    if (hollow) this.lines(strokes, { stroke: "#fff", width: 2 });
+    this.context.lineCap = "butt";
   }
 
   text(words, [x, y], { align = "left", colour = FAINT, bold = false } = {}) {
@@ -101,7 +109,7 @@ export const MARKS = {
     const strokes = [[[x - r, y - r], [x + r, y + r]], [[x - r, y + r], [x + r, y - r]]];
     pen.lines(strokes, { stroke: "#6f7885" });
   },
-  reference: (pen, at, colour, radius = 7.5) =>
+  reference: (pen, at, colour, radius = 9) =>
     pen.figure(at, Array(4).fill(radius), { fill: pen.highlight, stroke: INK, width: 1.2 }),
   before: (pen, at) => pen.dot(at, 3.6, { fill: "#fff", stroke: INK, width: 1.5 }),
   after: (pen, at) => pen.dot(at, 3.6, { fill: INK, stroke: "#fff", width: 0.8 }),
@@ -119,5 +127,4 @@ export const LOOKS = {
     dash: weight > 0 ? [] : [1.5, 2.5],
     alpha: 0.6,
   }),
-  path: () => ({ stroke: INK, width: 1.6 }),
 };

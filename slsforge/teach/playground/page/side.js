@@ -18,7 +18,7 @@ export class Side {
       root.style.setProperty("--colour", this.colour);
       root.querySelector(".letter").textContent = letter;
     }
-    this.menu = new Menu(this.find(".slots"), letter, catalog.slots, () => this.refresh());
+    this.menu = new Menu(this.find(".slots"), letter, catalog.slots, () => this.changed());
     this.whole = new Whole(this.find(".whole"), page.redraw);
     this.close = new Close(this.find(".close"), page.redraw);
 
@@ -27,11 +27,11 @@ export class Side {
     const offers = Object.entries(catalog.recipes);
     picker.append(this.changedOption, ...offers.map(([name, { summary }]) => element("option", { title: summary }, name)));
     picker.ariaLabel = `Recipe ${letter} from the catalog`;
-    picker.onchange = () => picker.value && this.choose(picker.value).refresh();
+    picker.onchange = () => picker.value && this.choose(picker.value).changed();
 
     const twin = this.find(".twin");
     twin.textContent = `Same as ${"ABCD"[place ^ 1]}`;
-    twin.onclick = () => this.choose(this.other.recipe, this.other.menu.answers).refresh();
+    twin.onclick = () => this.choose(this.other.recipe, this.other.menu.answers).changed();
     this.find(".toml").onclick = () => this.copy("TOML", this.run.toml);
     this.find(".python").onclick = () => this.copy("Python", this.run.python);
     this.find(".points").onclick = () => this.showPoints();
@@ -53,12 +53,16 @@ export class Side {
     return Math.min(this.page.now, this.run.frames.length - 1);
   }
 
-  /** The centers of all seeds in this generation. */
-  get crowd() {
+  /** This generation's row of one of the spread's tables. */
+  ofAllSeeds(name) {
     if (!this.spread) return [];
-    const { centers, seeds, evaluations } = this.spread;
-    const first = 2 * seeds * Math.min(this.page.now, evaluations.length - 1);
-    return pairs(centers.subarray(first, first + 2 * seeds));
+    const table = this.spread[name], rows = this.spread.evaluations.length;
+    const size = table.length / rows, first = size * Math.min(this.page.now, rows - 1);
+    return table.subarray(first, first + size);
+  }
+
+  get crowd() {
+    return pairs(this.ofAllSeeds("centers"));
   }
 
   choose(recipe, answers = this.page.catalog.recipes[recipe].answers) {
@@ -67,25 +71,35 @@ export class Side {
     return this;
   }
 
-  /** Ask for the run, and once that is drawn, for the spread. A newer change overtakes both. */
+  changed() {
+    if (!this.page.world) return;
+    this.page.remember();
+    this.refresh();
+  }
+
+  /** Ask for the run, and once that is drawn, for the rest. A newer change overtakes all. */
   async refresh() {
     this.asking?.abort();
     const { signal } = (this.asking = new AbortController());
     const question = structuredClone({ recipe: this.recipe, answers: this.menu.answers, scene: this.page.world.scene });
-    this.page.remember();
     this.panel.ariaBusy = "true";
     const run = await ask("run", question, signal);
     if (!run) return;
     this.run = run.error ? null : run;
-    this.spread = null;
+    this.spread = this.diagnosis = null;
     this.waiting = "The other seeds are running…";
     say(this.find(".refusal"), run.error);
     this.describe();
     this.page.ran();
     this.panel.ariaBusy = "false";
     if (run.error) return;
-    // A browser opens few connections to one server, so the spreads take turns on one.
-    const spread = await (this.page.turn = this.page.turn.then(() => ask("spread", question, signal)));
+    // A browser opens few connections to one server, so what can wait takes turns on one.
+    const later = (name) => (this.page.turn = this.page.turn.then(() => ask(name, question, signal)));
+    const diagnosis = await later("diagnosis");
+    if (!diagnosis) return;
+    this.diagnosis = diagnosis;
+    this.find(".why").hidden = !diagnosis.summary;
+    const spread = await later("spread");
     if (!spread) return;
     if (spread.error) this.waiting = `No other seeds. ${spread.error}`;
     else this.spread = spread;
@@ -110,7 +124,7 @@ export class Side {
     else if (!run) about.textContent = "These answers cannot run. The panel says why.";
     else about.textContent = same.length ? `The catalog has this as ${same[0]}.` : "A recipe of your own.";
     for (const button of [".toml", ".python", ".points"]) this.find(button).disabled = !run;
-    this.find(".why").hidden = !run?.diagnosis;
+    this.find(".why").hidden = true;
   }
 
   draw() {
@@ -124,11 +138,11 @@ export class Side {
       const away = world.optimum && distance(frame.after);
       const where = away < catalog.near ? "At the optimum" : `${short(away, 2)} from the optimum`;
       const spent = `${run.curves.evaluations[now].toLocaleString("en")} evaluations`;
-      const stopped = run.ending && now === run.frames.length - 1 && `stopped in generation ${now}: ${run.ending}`;
-      const parts = [world.optimum && where, `f = ${short(value, 2)}`, spent, stopped || `σ = ${short(frame.step[0], 2)}`];
-      status = parts.filter(Boolean).join(" · ");
+      status = [world.optimum && where, `f = ${short(value, 2)}`, spent].filter(Boolean).join(" · ");
       crowd = this.spread ? this.crowdInWords(distance) : this.waiting;
     }
+    const stopped = run?.ending && now === run.frames.length - 1;
+    say(this.find(".ending"), stopped ? `Stopped in generation ${now}: ${run.ending.split(/(?<=\.) /)[0]}` : null);
     for (const [selector, words] of [[".now", status], [".crowd", crowd]]) {
       Object.assign(this.find(selector), { textContent: words, title: words });
     }
@@ -141,7 +155,7 @@ export class Side {
     const median = `median f = ${short(medians[now] ?? medians.at(-1), 2)}`;
     if (!world.optimum) return `${seeds} seeds: ${median}`;
     const arrived = this.crowd.filter((center) => distance(center) < catalog.near).length;
-    return `${arrived} of ${seeds} seeds within ${catalog.near} of the optimum · ${median}`;
+    return `${arrived} of ${seeds} seeds within ${catalog.near} of the optimum`;
   }
 
   async copy(language, text) {
@@ -178,12 +192,12 @@ export class Side {
   }
 
   showDiagnosis() {
-    const { summary, evidence, advice, changes, answers } = this.run.diagnosis;
+    const { summary, evidence, advice, changes, answers } = this.diagnosis;
     const list = element("ul", {}, ...evidence.map((sentence) => element("li", {}, sentence)));
     const remedy = element("button", {}, `Try it in ${this.other.letter}`);
     remedy.onclick = () => {
       remedy.closest("dialog").close();
-      this.other.choose(this.recipe, answers).refresh();
+      this.other.choose(this.recipe, answers).changed();
     };
     const offer = answers ? [element("pre", {}, changes), remedy] : [];
     showDialog(this.run.name, element("p", {}, summary), list, element("p", {}, advice), ...offer);
