@@ -5,8 +5,6 @@ from typing import Annotated, Any
 
 import typer
 
-from slsforge.cli.common import failure
-from slsforge.core.errors import PartError
 from slsforge.core.recipe import Recipe
 from slsforge.optimize import checkpoint
 from slsforge.optimize.history import History, Recorder
@@ -67,7 +65,7 @@ def recorded_run(recipe: Recipe, arguments: dict[str, Any]) -> Any:
     """The result of `minimize`, with its history."""
     try:
         return minimize(recipe=recipe, history=True, **arguments)
-    except Exception as error:
-        if isinstance(error, PartError) or not hasattr(error, "partial_result"):
-            raise
-        raise ValueError(f"The objective {failure(error)}") from error
+    except BaseException as error:
+        if hasattr(error, "partial_result"):
+            error.__notes__ = []  # They point to that attribute, which a shell cannot reach.
+        raise

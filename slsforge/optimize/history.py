@@ -20,6 +20,7 @@ MOST_POINTS = 200
 MOST_VARIABLES = 200
 """Above this, no points are recorded, and axes only where they cost no decomposition."""
 POPULATION = ("points", "values", "origins", "ranks")
+NUMBERS = (int, float, np.number, np.bool_)
 
 Table = dict[str, Array]
 """Columns of equal length. A row is one generation of one run."""
@@ -319,13 +320,14 @@ def _agreement(generation: Generation) -> Array:
 
 
 def _states(generation: Generation) -> Table:
-    runs, row = generation.runs, {}
+    runs = generation.runs
+    row: dict[str, Any] = {}
     for slot, state in generation.states.items():
         for name, leaf in tree.leaves(state, slot):
             if name == slot:
                 name = f"{slot}.state"
-            if isinstance(leaf, bool | int | float | np.number | np.bool_):
-                row[name] = np.full(runs.shape, leaf)
+            if isinstance(leaf, NUMBERS):
+                row[name] = np.full(runs.shape, leaf) if runs.ndim else leaf
             elif isinstance(leaf, np.ndarray) and leaf.size <= LARGEST_STATE * runs.size:
                 row[name] = leaf
             elif isinstance(leaf, np.ndarray):

@@ -74,7 +74,8 @@ def _diverging_step(run: Stretch) -> list[str] | None:
         then = run.sample.within(turn, run.rows).part(slice(20))
     now = run.second_half.after
     rise = np.nan_to_num(now.level, nan=np.inf, posinf=np.inf) - then.level
-    worse = growth >= 10 and rise > 10 * then.scatter and run.agreement[0] < 0.5
+    all_axes = growth >= 10 and run.widths[-1] > 3 * run.widths[turn]
+    worse = all_axes and rise > 10 * then.scatter and run.agreement[0] < 0.5
     if not (worse or (growth >= 1000 and rise >= -3 * then.scatter)):
         return None
     return [
@@ -134,13 +135,15 @@ def _on_a_slope(run: Stretch) -> list[str] | None:
 def _noise(run: Stretch) -> list[str] | None:
     trend, (cosine, error) = run.trend(run.rows - run.rows // 3), run.agreement
     # A rugged landscape looks the same for a while, until the distribution fits in one basin.
-    waited = run.generations >= 100 + 10 * run.n or (run.shrinkage >= 5 and run.generations >= 20)
+    waited = run.generations >= 100 + 10 * run.n or (run.shrinkage >= 5 and run.generations >= 40)
     stalled = abs(trend.progress) < 1.5 and 0.4 < trend.calming < 2.5 and trend.after.scatter > 0
     blind = abs(cosine) < 3 * error if np.isnan(run.explained) else run.explained < 0.55
     if not (waited and stalled and blind and len(trend.after.values) >= 20):
         return None
     if trend.after.scatter < 1e-14 * run.sample.within(0, 1 + run.rows // 50).scatter:
         return None  # The rounding errors of the objective.
+    if run.history["restart"][0] and run.calmest < 1e-6 * trend.after.scatter:
+        return None  # An earlier start has seen the values agree.
     evidence = [_stalled(run)]
     if np.isnan(run.explained):
         evidence.append(f"Successive moves are unrelated: their mean cosine is {cosine:.2f}.")
@@ -184,10 +187,14 @@ def _shape_not_learned(run: Stretch) -> list[str] | None:
     freedom = remedies.freedom(history.recipe, run.n)
     # A full shape that keeps changing is still learning, or following a bend.
     settled = freedom < run.n * (run.n + 1) / 2 or run.reshaping < 2
-    overdue = settled and run.generations >= 30 + 10 * run.n and pace < slow
+    overdue = settled and run.generations >= 30 + 10 * run.n and pace < 1.5 * slow
     crawls = trend.progress > 4 and not run.mismatch < 3
     unable = run.upright and run.rotated_mismatch > 30
-    if not (unable or (overdue and (crawls or run.mismatch > 10))):
+    cosine, error = run.agreement
+    # Where no quadratic fits: slow, although neither noise, a wall nor too long a step is to blame.
+    hindered = np.isnan(run.mismatch) and run.explained > 0.9 and cosine > -3 * error
+    hindered = hindered and not run.walled and not run.exhausted
+    if not (unable or (overdue and (crawls or hindered or run.mismatch > 10))):
         return None
     evidence = [
         f"In {trend.generations:,} generations the median value only went from "
@@ -198,6 +205,12 @@ def _shape_not_learned(run: Stretch) -> list[str] | None:
         evidence.append(
             f"That fall is {trend.progress:,.0f} times the scatter of the values: the run is not "
             "stuck, it crawls down a valley far longer than its steps."
+        )
+    if hindered and not crawls:
+        evidence.append(
+            f"It is not noise, since where a point lies explains {run.explained:.0%} of the "
+            f"variance in its value; nor overshooting, since successive moves have a mean cosine "
+            f"of {cosine:.2f}."
         )
     if run.mismatch >= 3:
         evidence.append(

@@ -66,6 +66,9 @@ class Stretch:
     def __init__(self, history: History) -> None:
         best = np.where(np.isnan(history["best"]), np.inf, history["best"])
         self.restart = int(history["restart"][best.argmin()])
+        ranges = (history["worst"] - history["best"])[history["population"] >= 4]
+        self.calmest = float(np.fmin.reduce(ranges, initial=np.inf))
+        """The least range of values in any generation of any start."""
         history = history.where(history["restart"] == self.restart)
         resolved = _resolved(history)
         self.exhausted = resolved < history.rows

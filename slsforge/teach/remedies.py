@@ -63,8 +63,9 @@ def for_collapse(recipe: Recipe, n: int) -> Iterator[Remedy]:
 def for_step(recipe: Recipe, n: int) -> Iterator[Remedy]:
     parts = for_dimension(recipe.parts, n)
     if not parts["step"].persistent and not parts["memory"].keeps:
-        changes = {"step": "variance-scaling"}
-        why = "This step enlarges the shape only while the values improve."
+        changes = {"step": "variance-scaling", "reference": "previous-center"}
+        why = "This step enlarges the shape only while the values improve, and measured from the "
+        why += "previous center the shape does not collapse instead."
         if not parts["base"].gaussian:
             changes = {"base": "gaussian", **changes}
             why = f"A few far points of a heavy tail blow up an estimate from scratch. {why}"

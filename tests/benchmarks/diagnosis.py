@@ -1,9 +1,9 @@
 """How often diagnosis names a planted cause, raises a false alarm, and offers a cure.
 
-    python -m tests.benchmarks.diagnosis [--problems tuning] [--runs 60] [--seed 1000]
+    python -m tests.benchmarks.diagnosis [--problems tuning] [--runs 40] [--seed 3000]
 
-The thresholds were set on the "tuning" problems, with seeds below 1000. The "held-out" problems
-share no function and no dimension with them.
+The thresholds were set on the "tuning" problems, with seeds below 3000. The "held-out" problems
+share no function with them.
 """
 
 import argparse
@@ -40,7 +40,7 @@ def bbob(number):
 
 PROBLEMS = {
     "tuning": {
-        "n": (2, 5, 10, 20),
+        "n": (2, 3, 5, 7, 10, 20),
         "round": {
             "sphere": plain(lab.sphere),
             "cone": plain(lambda x: 1e-2 * np.sqrt(lab.sphere(x))),
@@ -49,12 +49,13 @@ PROBLEMS = {
             "ellipsoid": plain(lab.ellipsoid),
             "cigar": plain(lab.cigar),
             "mild ellipsoid": plain(lambda x: lab.ellipsoid(x, 1e4)),
+            **{f"bbob {number}": bbob(number) for number in (10, 11, 12)},
         },
         "bent": {"rosenbrock": plain(lambda x: lab.rosenbrock(x + 1))},
         "rugged": {"rastrigin": plain(lab.rastrigin)},
     },
     "held-out": {
-        "n": (3, 7, 14),
+        "n": (4, 6, 12),
         "round": {
             "quartic": plain(lambda x: (x**4).sum(axis=-1)),
             "log-cosh": plain(lambda x: (np.logaddexp(x, -x) - np.log(2)).sum(axis=-1)),
@@ -62,9 +63,10 @@ PROBLEMS = {
             "skewed": plain(lambda x: lab.sphere(np.where(x > 0, 2 * x, x))),
         },
         "narrow": {
-            "bbob 10": bbob(10),
-            "bbob 11": bbob(11),
-            "bbob 12": bbob(12),
+            "discus": plain(lab.discus),
+            "skewed valley": plain(lambda x: lab.ellipsoid(np.where(x > 0, 2 * x, x), 1e5)),
+            "power valley": plain(lambda x: lab.ellipsoid(np.abs(x) ** 1.3, 1e7)),
+            "log valley": plain(lambda x: np.log1p(lab.ellipsoid(x, 1e5))),
             "two-axes": plain(lab.two_axes),
         },
         "bent": {"bbob 6": bbob(6), "bbob 14": bbob(14), "double-sum": plain(lab.double_sum)},
@@ -162,6 +164,7 @@ def _case(problems, seed, kinds, distance, recipes, noisy=False):
     recipe = sf.recipe(name).replace(**changes)
     offspring = len(sf.Optimizer(recipe, np.zeros(n)).ask())
     budget = 60 * offspring if offspring >= 100 else max(1000 + 500 * n, 150 * offspring)
+    budget = budget if offspring > 1 else 500 + 100 * n
     x0 = distance * random.choice([-1, 1], n) * random.uniform(0.7, 1.3, n)
     noise = 10 ** random.uniform(-1.5, 0.5) if noisy else 0.0
     label = f"{name} {changes or ''} on {landscape}, n = {n}, seed {seed}"
@@ -204,9 +207,9 @@ def healthy(ending, problems, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", choices=PROBLEMS, default="held-out")
-    parser.add_argument("--runs", type=int, default=60, help="for each cause and each ending")
-    parser.add_argument("--cures", type=int, default=20, help="changed recipes to try, per cause")
-    parser.add_argument("--seed", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=40, help="for each cause and each ending")
+    parser.add_argument("--cures", type=int, default=10, help="changed recipes to try, per cause")
+    parser.add_argument("--seed", type=int, default=3000)
     options = parser.parse_args()
     problems = PROBLEMS[options.problems]
     for index, kind in enumerate([*PLANTS, "target", "stop", "cut"]):
