@@ -1,5 +1,6 @@
 """Checkpoint files: NumPy's .npz, with the tree that holds the arrays as JSON."""
 
+import glob
 import json
 import os
 import secrets
@@ -34,7 +35,13 @@ def unpack(text: str, arrays: list[Any]) -> dict[str, Any]:
             f"The checkpoint has format {data['format']}, and this slsforge reads up to {FORMAT}. "
             "Upgrade slsforge."
         )
-    return tree.from_data(data["state"], arrays)
+    try:
+        return tree.from_data(data["state"], arrays)
+    except KeyError as error:
+        raise CheckpointError(
+            f"The checkpoint holds a {error}, which is not defined here. "
+            "Import the module of its part first."
+        ) from None
 
 
 def located(path: PathLike) -> Path:
@@ -78,6 +85,12 @@ def read(path: PathLike) -> dict[str, Any]:
             raise CheckpointError(f"{path}: {error}") from None
         except Exception as error:
             raise _refusal(path, f"is damaged ({type(error).__name__}: {error})") from error
+
+
+def remove_drafts(path: Path) -> None:
+    """Delete what saves that were killed have left."""
+    for draft in path.parent.glob(f".{glob.escape(path.name[:100])}.{'[0-9a-f]' * 8}.tmp"):
+        draft.unlink(missing_ok=True)
 
 
 def is_taken(path: Path) -> bool:

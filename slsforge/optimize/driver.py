@@ -61,7 +61,7 @@ class Driver:
         return np.where(at_start, x0, mapped)
 
     def values(self, loop: Loop, points: Array, outcomes: Array, needed: Any = None) -> Array:
-        """What the engine ranks the user's points by: their value or, under constraints, their merit."""
+        """What the user's points are ranked by: their value, or under constraints a merit."""
         if outcomes.shape[-1] == 1:
             return outcomes[..., 0]
         values, jumped = np.zeros(outcomes.shape[:-1]), None
@@ -166,7 +166,7 @@ class Driver:
             return mapped.reshape(*points.shape[:-1], -1)
 
         units = np.zeros(self.space.n)
-        units[self.space.free] = frame.unit
+        units[self.space.free] = frame.unit if runs.ndim else frame.scale[runs]
         recorder.record(generation, standing.evaluations, standing.fun, to_user, units)
 
     def snapshot(self) -> dict[str, Any]:

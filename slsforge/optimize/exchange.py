@@ -43,7 +43,7 @@ class Exchange:
         for ledger in self.ledgers:
             request = ledger.request
             assert request is not None
-            if request.issued or ledger.spares or count not in (None, request.size):
+            if request.issued or ledger.spares or (count and count != request.size):
                 lots.append(_joined(list(ledger.issue(count, outward))))
                 whole = False
             else:

@@ -12,7 +12,7 @@ from slsforge.core.model import Array
 def floats(given: Any, name: str) -> Array:
     """A new array of floats. Text, None and complex numbers are refused, not converted."""
     try:
-        array = np.asarray(given)
+        array = np.array(given, order="C")
     except ValueError:
         raise ValueError(
             f"{name} must be numbers in rows of equal length, not {shown(given)}."
@@ -23,9 +23,9 @@ def floats(given: Any, name: str) -> Array:
                 raise TypeError(
                     f"{name} must be real numbers, but holds {type(entry).__name__} {shown(entry)}."
                 )
-    if np.ma.isMaskedArray(given):
+    if hasattr(given, "filled"):  # What a masked array hides is no value.
         return given.astype(float).filled(np.nan)
-    return np.array(array, dtype=float, order="C")
+    return array.astype(float, copy=False)
 
 
 def whole(given: Any, name: str) -> int:

@@ -56,6 +56,7 @@ class Keeper:
         if not self._known:
             self.journal.unlink(missing_ok=True)
         self.optimizer.save(self.path)
+        checkpoint.remove_drafts(self.path)
         self._file = self.journal.open("ab", buffering=0)
         return self
 

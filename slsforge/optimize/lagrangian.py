@@ -29,9 +29,10 @@ class Lagrangian:
     """L = f + Σ γ ĝ + ω ĝ²/2 for one run, with ĝ = max(g, −γ/ω), or ĝ = g for an equality.
 
     An outcome is a row (f, g₁, …, g_m). `fresh` are this generation's, `recent` the last few
-    that were finite and `usual`, and `kept` those whose merits the engine remembers. `middle` is the mean outcome
-    of the selected points, which stands for the center's at no cost in evaluations. `offset` and
-    `drift` are its smoothed distance from each limit and its speed, in spreads.
+    that were finite and `usual`, and `kept` those whose merits the engine remembers. `middle` is
+    the mean outcome of the selected points, which stands for the center's at no cost in
+    evaluations. `offset` and `drift` are its smoothed distance from each limit and its speed, in
+    spreads.
     """
 
     def __init__(self, n: int, equal: Array) -> None:
@@ -110,11 +111,13 @@ class Lagrangian:
         self.multipliers = np.where(new & ~self.equal, slope, self.multipliers)
 
     def _settled(self, middle: Array) -> bool:
-        """Whether feasible points have used up the digits of f, so that the run may end."""
-        f, g = self.recent[:, 0], self.recent[:, 1:]
-        if abs(f - middle[0]).max() > 1e-12 * abs(middle[0]):
-            return False
-        return bool(holds(g, self.equal).any())
+        """Whether feasible points have used up the digits of L, so that the run may end."""
+        f, g, size = self.recent[:, 0], self.recent[:, 1:], abs(middle[0])
+        return bool(
+            abs(f - middle[0]).max() <= 1e-8 * size
+            and np.median(abs(self._merit(self.recent) - self._merit(middle))) <= 1e-15 * size
+            and holds(g, self.equal).any()
+        )
 
     def _update(self, middle: Array, before: Array) -> None:
         # A generation that is smaller than CMA-ES's knows less, and so changes less.

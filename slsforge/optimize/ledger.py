@@ -111,7 +111,9 @@ class Ledger:
             if lot.issued == lot.size:
                 if not self.spares or self.spares[-1].issued == self.spares[-1].size:
                     with np.errstate(all="ignore"):
-                        drawn = loop.sample(max(left, loop.sizes.offspring))
+                        # Lots that double stay few, however many points are out.
+                        spare = sum(lot.size for lot in self.spares)
+                        drawn = loop.sample(max(left, loop.sizes.offspring, spare))
                     self.spares.append(Lot(outward(loop, drawn.points), None, drawn))
                 lot = self.spares[-1]
             rows = slice(lot.issued, min(lot.size, lot.issued + left))

@@ -1,6 +1,6 @@
 """Evaluations of active-cma-es and of pycma on bounded, constrained and mixed-integer problems.
 
-    python -m tests.benchmarks.real_problems [--runs 11] [bounded] [constrained] [mixed-integer]
+    python -m tests.benchmarks.real_problems [--runs 9] [bounded] [constrained] [mixed-integer]
 
 Both get the same start, steps, bounds and budget, and keep their own defaults and stop rules.
 A run succeeds with a feasible point at the target. The cost is all runs' evaluations over the
@@ -35,7 +35,12 @@ def pycma(task, seed):
     """With its bound transformation, integer handling and augmented Lagrangian, as documented."""
     import cma
 
-    options = {"seed": seed, "verbose": -9, "CMA_stds": task.sigma0 * np.ones(len(task.x0))}
+    options = {
+        "seed": seed,
+        "verbose": -9,
+        "verb_log": 0,
+        "CMA_stds": task.sigma0 * np.ones(len(task.x0)),
+    }
     if task.bounds:
         options["bounds"] = np.transpose(task.bounds).tolist()
     if task.integrality is not None:
@@ -75,7 +80,7 @@ def cost(solver, task, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=KINDS)
-    parser.add_argument("--runs", type=int, default=11)
+    parser.add_argument("--runs", type=int, default=9)
     arguments = parser.parse_args()
     for kind in arguments.kinds:
         print(f"\n| {kind} | active-cma-es | pycma | ratio |\n|---|---|---|---|")

@@ -82,7 +82,7 @@ def test_a_bad_problem_is_refused_before_any_evaluation(x0, options, message):
 
 
 @pytest.mark.parametrize(
-    "bounds", [[(None, None)] * 2, [(-np.inf, np.inf)] * 2, Bounds(), zip([None] * 2, [np.inf] * 2)]
+    "bounds", [[(None, None)] * 2, [(-np.inf, np.inf)] * 2, Bounds(), iter([(None, np.inf)] * 2)]
 )
 def test_none_and_infinity_are_no_bound(bounds):
     with_them = sf.Optimizer("cma-es", [1, 2], bounds=bounds, seed=0)

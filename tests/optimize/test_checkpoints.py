@@ -235,6 +235,7 @@ def test_a_run_that_is_killed_again_and_again_repeats_no_evaluation(path):
     expected = sf.minimize(whole, X0, max_evals=150, seed=0)
     np.testing.assert_array_equal(np.loadtxt(f"{path}.log"), whole.points)
     assert sf.Optimizer.load(path).result.fun == expected.fun
+    assert sorted(os.listdir(path.parent)) == ["run.npz", "run.npz.log"]
 
 
 def test_a_finished_run_is_not_repeated_and_a_larger_budget_goes_on(path):
