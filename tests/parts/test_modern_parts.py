@@ -140,6 +140,23 @@ def test_the_rank_rules_overlook_survivors(rule):
     assert median_cost(recipe, sphere, np.ones(5), runs=7, budget=2000) < 2000
 
 
+@pytest.mark.parametrize("rule", RULES)
+def test_the_rank_rules_adapt_when_the_user_rounds_every_point(rule):
+    optimizer = sf.Optimizer(ISOTROPIC.replace(step=rule), np.ones(4), 1.0, seed=1)
+    for _ in range(80):
+        points = optimizer.ask().round(9)
+        optimizer.tell(points, sphere(points))
+    assert optimizer.model.step < 0.01
+
+
+def test_a_users_own_points_are_no_probes():
+    optimizer = sf.Optimizer(ISOTROPIC.replace(step="two-point"), np.ones(6), 1.0, seed=1)
+    for points in np.random.default_rng(0).normal(size=(6, 9, 6)):
+        optimizer.ask()
+        optimizer.tell(points, sphere(points))
+    assert (optimizer.result.nit, optimizer.model.step) == (6, 1)
+
+
 def test_probes_lie_along_the_last_move_and_a_generation_without_them_leaves_the_step():
     loop = loop_of(sf.recipe("cma-es").replace(step="two-point"), 5, 2)
     for _ in range(5):

@@ -93,10 +93,17 @@ class TwoPoint(RankRule):
 
     def signal(self, state: Smoothed, generation: Generation) -> tuple[Array, Array]:
         population, values = generation.population, generation.values
-        sides = generation.traits.get("probe", 0) * (population.origin == Origin.SAMPLED)
+        counted = _own(population)
+        unmoved = counted & (population.origin != Origin.SHIFTED)
+        sides = generation.traits.get("probe", 0) * unmoved
+        if "actual" in generation.traits:
+            # A foreign point takes over the mark of its row, but is a probe only if it lies as one.
+            move = (generation.model.center - state.center)[..., None, :]
+            lengths = np.linalg.norm(generation.steps, axis=-1) * np.linalg.norm(move, axis=-1)
+            in_line = sides * np.vecdot(generation.steps, move) > 0.999 * lengths
+            sides = sides * (in_line | (population.origin != Origin.FOREIGN))
         heard = ((sides > 0).sum(axis=-1) == 1) & ((sides < 0).sum(axis=-1) == 1)
         # A selection may order by more than value, and ties must not favour the first row.
-        counted = _own(population)
         ranks = _beaten_by(values, counted, values).sum(axis=0) / 2
         lead = -np.vecdot(sides, ranks) / np.maximum(1, counted.sum(axis=-1) - 1)
         still = (generation.model.center == state.center).all(axis=-1)
@@ -148,9 +155,13 @@ class PopulationSuccess(RankRule):
 
 
 def _own(population: Population) -> Array:
-    """The points that say something about their generation's step size."""
-    origin = population.origin
-    return (origin != Origin.SURVIVOR) & (origin != Origin.FOREIGN)
+    """The points that say something about their generation's step size.
+
+    Foreign ones do only if no other is new: then the user has rounded or repaired them all.
+    """
+    new = population.origin != Origin.SURVIVOR
+    drawn = new & (population.origin != Origin.FOREIGN)
+    return np.where(drawn.any(axis=-1, keepdims=True), drawn, new)
 
 
 def _against_previous(generation: Generation) -> tuple[Array, Array, Array]:
