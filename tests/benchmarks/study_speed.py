@@ -1,6 +1,6 @@
 """Evaluations per CPU second of a study, beside loops over pycma and modcma, on one core.
 
-    python -m tests.benchmarks.study_speed [--dimension 5] [--runs 20]
+    python -m tests.benchmarks.study_speed [--dimension 5] [--runs 40]
 
 All run active CMA-ES on instances 1 to 15 of the 24 BBOB functions, from a uniform start, until an
 error of 1e-8, their own stop, or 1,000 n evaluations. The study's time includes storing, tables and
@@ -61,7 +61,7 @@ def study(n, runs):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--dimension", type=int, default=5)
-    parser.add_argument("--runs", type=int, default=20, help="the study's runs on each instance")
+    parser.add_argument("--runs", type=int, default=40, help="the study's runs on each instance")
     options = parser.parse_args()
     n = options.dimension
     contenders = {
