@@ -73,8 +73,8 @@ export class Side {
 
   changed() {
     if (!this.page.world) return;
-    this.page.remember();
     this.refresh();
+    this.page.remember();
   }
 
   /** Ask for the run, and once that is drawn, for the rest. A newer change overtakes all. */
