@@ -1,5 +1,7 @@
 """`slsforge diagnose`: what went wrong in a run, and a changed recipe."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -60,7 +62,9 @@ def diagnose(
 
     def run(one: Any) -> Any:
         assert problem is not None
-        return recorded.recorded_run(one, options.minimize_arguments(problem, **stated)).history
+        # What the objective prints must not get into the JSON.
+        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+            return recorded.recorded_run(one, options.minimize_arguments(problem, **stated)).history
 
     if checkpoint is not None:
         history = recorded.saved_history(checkpoint)

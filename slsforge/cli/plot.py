@@ -102,8 +102,8 @@ def plot(
         recipes += [options.changed_recipe(name, None) for name in versus or ()]
         kind, built_in = _kind(kind, out, len(recipes), runs), ":" not in problem
         from_above = kind in (Kind.trajectory, Kind.animation)
-        lists = " ".join(filter(None, (x0, sigma0, bounds, shift)))
-        if from_above and built_in and dimension is None and "," not in lists:
+        lists = [text.replace(",", " ").split() for text in (x0, sigma0, bounds, shift) if text]
+        if from_above and built_in and dimension is None and all(len(one) == 1 for one in lists):
             stated["dimension"] = 2
         clean = options.minimize_arguments(problem, **stated)
         if from_above:
@@ -140,7 +140,7 @@ def _kind(kind: Kind | None, out: Path, recipes: int, runs: int) -> Kind:
     if kind is None:
         still = Kind.progress if recipes * runs > 1 else Kind.run
         kind = Kind.animation if suffix in MOVING else still
-        allowed = STILL + MOVING
+        allowed: tuple[str, ...] = STILL + MOVING
     else:
         allowed = MOVING if kind is Kind.animation else STILL
     if suffix not in allowed:

@@ -95,7 +95,7 @@ class _Panel:
 
     def __init__(self, axes: Axes, label: str, plane: Plane) -> None:
         self.axes, self.label, self.plane = axes, style.literal(label), plane
-        dots = {"linestyle": "none", "markersize": 4}
+        dots: dict[str, Any] = {"linestyle": "none", "markersize": 4}
         (self.discarded,) = axes.plot([], [], "x", color=style.GREY, label="discarded", **dots)
         (self.selected,) = axes.plot([], [], "o", color=style.ORANGE, label="selected", **dots)
         (self.path,) = axes.plot([], [], ".-", color=style.BLACK, linewidth=0.8, markersize=3)

@@ -304,8 +304,8 @@ def diagnose(run: Any) -> Diagnosis:
     for name, cause in CAUSES.items():
         if evidence := cause.evidence(stretch):
             remedy = remedies.choose(recipe, stretch.n, cause.remedies(recipe, stretch.n))
-            remedy = remedy or (cause.slot, "No simple change of this recipe is known.", None)
-            return Diagnosis(name, cause.summary, (*evidence, *which), recipe, *remedy)
+            offer = remedy or (cause.slot, "No simple change of this recipe is known.", None)
+            return Diagnosis(name, cause.summary, (*evidence, *which), recipe, *offer)
     return Diagnosis(None, "No fault found.", (*_state(stretch), *which), recipe)
 
 

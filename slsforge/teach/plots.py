@@ -31,6 +31,7 @@ def plot_run(run: Any, *, minimum: float | None = None, title: str | None = None
     figure.suptitle(style.literal(f"{history.recipe.name}, n = {n}" if title is None else title))
 
     floor, label = _floor([history], minimum)
+    look: dict[str, Any]
     for column, name, look in (
         (history["best"] - floor, f"best {label}", {"color": style.BLUE}),
         (history["median"] - floor, f"median {label}", {"color": style.SKY, "linewidth": 0.8}),

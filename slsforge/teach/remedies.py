@@ -36,7 +36,7 @@ def choose(recipe: Recipe, n: int, remedies: Iterator[Remedy]) -> tuple[str, str
 
 
 def for_collapse(recipe: Recipe, n: int) -> Iterator[Remedy]:
-    parts = for_dimension(recipe.parts, n)
+    parts = _running(recipe, n)
     if parts["step"].persistent:
         yield from _sound_steps(recipe, n)
     else:
@@ -61,7 +61,7 @@ def for_collapse(recipe: Recipe, n: int) -> Iterator[Remedy]:
 
 
 def for_step(recipe: Recipe, n: int) -> Iterator[Remedy]:
-    parts = for_dimension(recipe.parts, n)
+    parts = _running(recipe, n)
     if not parts["step"].persistent and not parts["memory"].keeps:
         changes = {"step": "variance-scaling", "reference": "previous-center"}
         why = "This step enlarges the shape only while the values improve, and measured from the "
@@ -76,7 +76,7 @@ def for_step(recipe: Recipe, n: int) -> Iterator[Remedy]:
 
 
 def for_shape(recipe: Recipe, n: int) -> Iterator[Remedy]:
-    parts = for_dimension(recipe.parts, n)
+    parts = _running(recipe, n)
     if n > LARGEST_FULL_SHAPE:
         why = "This shape learns the longest directions, at a cost that suits many variables."
         yield Remedy(why, {"shape": "limited-memory"})
@@ -115,11 +115,15 @@ def for_noise(recipe: Recipe, n: int) -> Iterator[Remedy]:
 
 def freedom(recipe: Recipe, n: int) -> float:
     """How many numbers the shape learns."""
-    return recipe.shape.for_dimension(n).freedom(n)  # type: ignore[attr-defined]
+    return _running(recipe, n)["shape"].freedom(n)
+
+
+def _running(recipe: Recipe, n: int) -> dict[str, Any]:
+    return for_dimension(recipe.parts, n)
 
 
 def _keeps_survivors(recipe: Recipe, n: int) -> bool:
-    return for_dimension(recipe.parts, n)["selection"].name == "plus"
+    return _running(recipe, n)["selection"].name == "plus"
 
 
 def _sound_steps(recipe: Recipe, n: int) -> Iterator[Remedy]:

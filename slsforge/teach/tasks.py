@@ -18,6 +18,10 @@ from slsforge.teach.diagnosis import diagnose
 PASS_MARK = 0.7
 
 
+def _budget(given: Any) -> int:
+    return whole(given, "max_evals")
+
+
 @attrs.frozen(eq=False, repr=False)
 class Trial:
     """The runs of one recipe on a task. It is true if at least 70% of them solved it.
@@ -50,7 +54,7 @@ class Task:
     function: Callable[[Array], Any]
     x0: Any
     sigma0: Any = 1.0
-    max_evals: int = attrs.field(kw_only=True, converter=lambda given: whole(given, "max_evals"))
+    max_evals: int = attrs.field(kw_only=True, converter=_budget)
     target: float = attrs.field(default=1e-8, kw_only=True)
     runs: int = attrs.field(default=11, kw_only=True)
     seed: int = attrs.field(default=1, kw_only=True)

@@ -135,7 +135,7 @@ def plot_trajectory(
         plane.frame(axes, box)
         bar = figure.colorbar(ScalarMappable(shades, style.COLOUR_MAP), ax=axes, shrink=0.7)
         bar.set_label("evaluations", size="small")
-        bar.ax.tick_params(labelsize="small")
+        bar.ax.tick_params(which="both", labelsize="small")
     panels[0].legend(fontsize="small", frameon=False)
     return figure
 
