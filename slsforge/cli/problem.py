@@ -122,7 +122,7 @@ def minimize_arguments(
     n = _dimension(dimension, lists, own)
     each = {option: np.broadcast_to(a, (n, *a.shape[1:])) for option, a in lists.items()}
 
-    function = _Reported(found.function, problem) if own else found.function
+    function: Any = _Reported(found.function, problem) if own else found.function
     if rotate:
         if n > LARGEST_ROTATION:
             raise ValueError(f"--rotate takes at most {LARGEST_ROTATION:,} variables, not {n:,}.")

@@ -18,7 +18,6 @@ try:
     from optuna import Study
     from optuna.distributions import distribution_to_json
     from optuna.samplers import BaseSampler, RandomSampler
-    from optuna.search_space import intersection_search_space
     from optuna.study import StudyDirection
     from optuna.trial import FrozenTrial, TrialState
 except ModuleNotFoundError as error:
@@ -65,10 +64,12 @@ class OptunaSampler(BaseSampler):
     def _forget(self) -> None:
         self._lock = threading.Lock()
         self._chain: _Chain | None = None
+        self._shared: _Shared | None = None
         self._own: set[int] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_lock", "_chain", "_own")}
+        rebuilt = ("_lock", "_chain", "_shared", "_own")
+        return {key: value for key, value in vars(self).items() if key not in rebuilt}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -94,8 +95,10 @@ class OptunaSampler(BaseSampler):
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
         self._raise_error_if_multi_objective(study)
-        shared = intersection_search_space(_trials(study))
-        return {name: each for name, each in shared.items() if is_searched(each)}
+        with self._lock:
+            if self._shared is None or self._shared.home != _home(study):
+                self._shared = _Shared(_home(study))
+            return self._shared.distributions(_trials(study))
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, Any]
@@ -112,12 +115,12 @@ class OptunaSampler(BaseSampler):
                 and other.number not in self._own
                 for other in trials[max(chain.seen + 1, trial.number - 64) : trial.number]
             )
-            record = {
+            record: dict[str, Any] = {
                 "search": chain.search,
                 "seed": chain.seed,
                 "after": chain.head,
                 "length": chain.length + 1,
-                "told": [t.number for t in trials if t.state.is_finished() and chain.lacks(t)],
+                "told": chain.untold(trials),
                 "asked": ahead + 1,
             }
             self._chain = None  # An interrupt must not leave a chain that the study does not hold.
@@ -138,8 +141,8 @@ class OptunaSampler(BaseSampler):
         ends = [(r["length"], number) for number, r in records.items() if r["search"] == search]
         last = max(ends)[1] if ends else None
 
-        chain, home = self._chain, (study._storage, study._study_id)
-        if chain is not None and (chain.home != home or chain.search != search):
+        chain = self._chain
+        if chain is not None and (chain.home != _home(study) or chain.search != search):
             chain = None
         missed = []
         while last is not None and (chain is None or last != chain.head):
@@ -159,13 +162,37 @@ def _trials(study: Study) -> list[FrozenTrial]:
     return study._storage.get_all_trials(study._study_id, deepcopy=False)
 
 
+def _home(study: Study) -> tuple[Any, int]:
+    return study._storage, study._study_id
+
+
+class _Shared:
+    """The parameters that all completed trials have. It looks at each trial once."""
+
+    def __init__(self, home: tuple[Any, int]) -> None:
+        self.home = home
+        self._seen: set[int] = set()
+        self._found: dict[str, Any] = {}
+
+    def distributions(self, trials: list[FrozenTrial]) -> dict[str, Any]:
+        for number in set(range(len(trials))) - self._seen:
+            if trials[number].state == TrialState.COMPLETE:
+                own = trials[number].distributions
+                before = self._found if self._seen else own
+                self._found = {
+                    k: d for k, d in before.items() if own.get(k) == d and is_searched(d)
+                }
+                self._seen.add(number)
+        return dict(self._found)
+
+
 class _Chain:
     """An optimiser, and the records that it has been through: `head` is the trial of the last."""
 
     def __init__(
         self, sampler: OptunaSampler, study: Study, space: dict[str, Any], search: str, seed: int
     ) -> None:
-        self.home, self.search, self.seed = (study._storage, study._study_id), search, seed
+        self.home, self.search, self.seed = _home(study), search, seed
         self.space, self.coding = space, Coding(space)
         self.head: int | None = None
         self.length, self.seen = 0, -1
@@ -185,8 +212,9 @@ class _Chain:
             seed=seed,
         )
 
-    def lacks(self, trial: FrozenTrial) -> bool:
-        return trial.number not in self._told
+    def untold(self, trials: list[FrozenTrial]) -> list[int]:
+        numbers = sorted(set(range(len(trials))) - self._told)
+        return [number for number in numbers if trials[number].state.is_finished()]
 
     def extend(self, number: int, record: dict[str, Any], trials: list[FrozenTrial]) -> list[float]:
         """Tell and ask as a record says, and return the last point asked."""
@@ -228,7 +256,7 @@ class _Scores:
     def of(self, trials: Sequence[FrozenTrial]) -> list[float]:
         keys = [self._demotion(trial) for trial in trials]
         values = [
-            self._sign * t.value if t.state == TrialState.COMPLETE else math.nan for t in trials
+            self._sign * t.values[0] if t.state == TrialState.COMPLETE else math.nan for t in trials
         ]
         for key, value in zip(keys, values, strict=True):
             if key:
@@ -239,8 +267,8 @@ class _Scores:
 
     def _demotion(self, trial: FrozenTrial) -> tuple[float, ...]:
         if trial.state == TrialState.PRUNED:
-            step = trial.last_step
-            report = math.nan if step is None else self._sign * trial.intermediate_values[step]
+            step = trial.last_step or 0
+            report = self._sign * trial.intermediate_values.get(step, math.nan)
             return (2,) if math.isnan(report) else (1, -step, report)
         # Trials have constraints from Optuna 5 on.
         violation = sum(max(0, value) for value in getattr(trial, "constraints", {}).values())

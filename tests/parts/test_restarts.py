@@ -6,7 +6,7 @@ import pytest
 import slsforge as sf
 from slsforge.core.search import Search
 from slsforge.core.stream import run_seeds
-from slsforge.lab.problems import rastrigin, sphere
+from slsforge.lab.problems import rastrigin, rotated, shifted, sphere
 from tests.support import costs
 
 
@@ -93,3 +93,10 @@ def test_a_checkpoint_goes_on_through_restarts():
     copied, after = advance(pickle.loads(pickle.dumps(optimizer)))
     assert after > before > 0
     assert np.array_equal(copied, advance(optimizer)[0])
+
+
+def test_a_start_that_creeps_along_a_cusp_makes_way():
+    turned = rotated(lambda x: np.sqrt(abs(x[..., 1:])).sum(axis=-1) + x[..., 0] ** 2, 3)
+    limits = {"restarts": 6, "growth": 1, "max_generations": 3000}
+    made = attempts(sf.recipe("ipop-cma-es").replace(restart=limits), shifted(turned, 1), [3] * 3)
+    assert np.median([attempt.evaluations for attempt in made]) < 10_000

@@ -26,6 +26,7 @@ class IncreasingPopulation(Never):
     The stop rules are those of `never`. Auger and Hansen 2005.
     """
 
+    plateau: int = count(0, "Further evaluations of ties, while it is wide.", at_least=0)
     restarts: int = count(9, "How often the population grows before the run ends.", at_least=0)
     growth: float = number(2.0, "The factor on λ; 1 gives plain restarts.", at_least=1, at_most=100)
     scatter: float = number(1.0, "How far from x0 a restart begins, over sigma0.", at_least=0)

@@ -13,6 +13,8 @@ from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Model, Setup
 from slsforge.parts.restart.masks import in_any, where
 
+FEWEST = 20
+"""A smaller population gives too little evidence: a healthy one on a ridge looks the same."""
 CHANCE, CERTAIN = 0.35, 0.8
 """The share of checks that see a slope: around a minimum, and at least on a slope."""
 
@@ -37,14 +39,12 @@ def start(setup: Setup) -> Trail:
 def follow(trail: Trail, generation: Generation, spread: Array, telling: Array) -> Trail:
     """Add a generation's evidence, in the runs whose values are `telling`, not rounding errors."""
     model, size = generation.model, generation.population.size
-    if size < 4:  # Two or three points line up by chance.
+    if size < FEWEST:
         return trail
     came = model.shape.solve((model.center - trail.center)[..., None, :])[..., 0, :]
     ahead = np.matvec(generation.whitened, came)
     sloping = (2 * ahead.argmax(axis=-1) < size - 1) & (2 * ahead.argmin(axis=-1) >= size)
-    # A large population collapses within few checks, and each of them says more.
-    rate = 0.2 if size >= 50 else 0.1
-    share = trail.share + rate * telling * (sloping - trail.share)
+    share = trail.share + 0.2 * telling * (sloping - trail.share)
     last = where(telling, spread, trail.last)
     return Trail(model.center, share, where(share < CHANCE, last, trail.before), last)
 
@@ -59,9 +59,13 @@ def has_flattened(trail: Trail, model: Model, level: Array) -> Array:
     suspect = (trail.share > CERTAIN) & (trail.last < 1e-4 * trail.before)
     if not in_any(suspect):
         return suspect
+    return suspect & (is_thin(model) | (trail.last < 1e-13 * abs(level)))
+
+
+def is_thin(model: Model) -> Array:
+    """Whether the shortest axis is a millionth of the longest or less, without a decomposition."""
     # A direction that is aligned with nothing is stretched as much as the thinnest axis is short.
     direction = np.sin(np.arange(1, model.center.shape[-1] + 1))
     whitened = model.shape.solve(np.broadcast_to(direction, model.center.shape)[..., None, :])
     stretch = np.abs(whitened).max(axis=(-2, -1))
-    thin = stretch * np.sqrt(model.shape.variances.max(axis=-1)) > 1e6
-    return suspect & (thin | (trail.last < 1e-13 * abs(level)))
+    return stretch * np.sqrt(model.shape.variances.max(axis=-1)) > 1e6

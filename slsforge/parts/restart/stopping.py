@@ -20,8 +20,10 @@ from slsforge.parts.restart.masks import in_any, where
 
 RESOLUTION = 4 * np.finfo(float).eps
 """Two floats that differ by this share of their size count as equal."""
-PLATEAU_EVALUATIONS = 1000
-"""How much longer a distribution that is still wide may look for the edge of a plateau."""
+TINY = 1e-7
+"""The width below which a run must make clear progress: it may be creeping along a cusp."""
+BLIND_EVALUATIONS = 1000
+"""How much longer than `patience` a run may look for its first different value."""
 
 
 class Limits(NamedTuple):
@@ -41,10 +43,15 @@ class Ties(NamedTuple):
 
 
 class Records(NamedTuple):
-    """The least best value, median value and spread, and the generation of the latest record."""
+    """The least best value, median value and spread, (..., 3).
+
+    The latest record was set in generation `since`, and the spread has stayed near its own
+    from generation `steady`.
+    """
 
     least: Array
     since: Array
+    steady: Array
 
 
 class Marks(NamedTuple):
@@ -98,6 +105,7 @@ class Never(Restart):
     patience: int = count(
         "10 + min(300, 30 * n / offspring)", "Generations of tied values that end a run."
     )
+    plateau: int = count(1000, "Further evaluations of ties, while it is wide.", at_least=0)
     stagnation: int = count(
         "200 + 100 * n / offspring + 2000 / offspring",
         "Generations without a record that end a run.",
@@ -119,7 +127,7 @@ class Never(Restart):
         watch = Watch(
             Limits(setup.sigma, each(generations), each(rival)),
             Ties(unknown, each(0), each(False)),
-            Records(np.full((*setup.batch, 3), np.inf), each(0)),
+            Records(np.full((*setup.batch, 3), np.inf), each(0), each(0)),
             Marks(*[unknown] * len(Marks._fields)),
             slope.start(setup),
             each(np.inf),
@@ -151,7 +159,7 @@ class Never(Restart):
         return Watch(
             watch.limits,
             _ties(watch.ties, low, high, watch.limits.rival, now),
-            _records(watch.records, low, median, spread, now),
+            _records(watch.records, low, median, spread, width < TINY, now),
             _marks(watch.marks, low, spread, widest * width < 1, thinnest < 1),
             slope.follow(watch.trail, generation, spread, spread > 10 * RESOLUTION * abs(median)),
             widest,
@@ -163,15 +171,20 @@ class Never(Restart):
         if now % self.check_every:
             return {}
         limits, ties, marks = watch.limits, watch.ties, watch.marks
-        on_plateau = ~ties.varied | (watch.width > 1e-3)
-        longer = on_plateau * (PLATEAU_EVALUATIONS // generation.sizes.offspring)
-        tied = now - ties.since >= self.patience + longer
+        longer = where(ties.varied, (watch.width > 1e-3) * self.plateau, BLIND_EVALUATIONS)
+        tied = now - ties.since >= self.patience + longer // generation.sizes.offspring
         waited = now - watch.records.since
-        idle = waited >= max(self.stagnation, now // 3)
+        tiny = watch.width < TINY
+        idle = (waited >= where(tiny, 5 * self.patience, self.stagnation)) & (waited >= now // 3)
         # Rounding errors can hold a distribution just above a point.
         narrow = watch.above_point < 1 + 30 * (waited >= self.patience)
         # With a variable that has no effect, the distribution never becomes a point.
         faded = marks.lately < 1e-12 * marks.thin
+        # At a minimum that is flatter than quadratic, the shape runs into its largest condition.
+        deep = (marks.lately < 1e-24 * marks.first) & (watch.width < 1e-3)
+        deep &= now - watch.records.steady >= 3 * self.patience
+        if in_any(deep):
+            faded |= deep & slope.is_thin(generation.next_model)
         diverged = (watch.width > self.divergence) | (ties.level == -np.inf)
         over = now >= limits.generations
         flattened = slope.has_flattened(watch.trail, generation.next_model, ties.level)
@@ -181,7 +194,7 @@ class Never(Restart):
 
         level, spread = ties.level, marks.lately
         noisy = (spread > 0.01 * marks.midway) & (abs(marks.midway_value - level) < 30 * spread)
-        rounding = spread <= np.maximum(1e-11 * abs(level), 1e-16 * marks.first)
+        rounding = spread <= np.maximum(1e-11 * abs(level), where(tiny, 1e-8, 1e-16) * marks.first)
         best, _, least_spread = watch.records.least.T
         # An elitist run that wanders on the lowest plateau has seen ties, and keeps its level.
         rounding |= (least_spread == -np.inf) & (level == best)
@@ -213,11 +226,17 @@ def _ties(ties: Ties, low: Array, high: Array, rival: Array, now: int) -> Ties:
     return Ties(where(same, level, low), where(same, ties.since, np.int64(now)), varied)
 
 
-def _records(records: Records, low: Array, median: Array, spread: Array, now: int) -> Records:
+def _records(
+    records: Records, low: Array, median: Array, spread: Array, tiny: Array, now: int
+) -> Records:
     """A spread that halves counts too: a penalty that grows can hide the progress in values."""
+    margin = where(tiny & (spread < np.inf), 3 * spread, 0)
     new = np.array([low, median, np.floor(np.log2(spread))]).T
-    beaten = (new < records.least).any(axis=-1)
-    return Records(np.fmin(new, records.least), where(beaten, np.int64(now), records.since))
+    beaten = new < records.least - np.multiply.outer(margin, (1, 1, 0))
+    since = where(beaten.any(axis=-1), np.int64(now), records.since)
+    moving = beaten[..., 2] | (new[..., 2] > records.least[..., 2] + 7)
+    steady = where(moving, np.int64(now), records.steady)
+    return Records(np.where(beaten, new, records.least), since, steady)
 
 
 def _marks(marks: Marks, low: Array, spread: Array, midway: Array, thin: Array) -> Marks:
