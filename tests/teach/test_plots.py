@@ -1,6 +1,5 @@
 import io
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -116,14 +115,11 @@ def test_the_html_player_needs_no_other_file(tmp_path):
     assert film._repr_html_().startswith("<iframe")
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_player_plays_and_scrubs_in_a_notebooks_frame():
-    from playwright.sync_api import expect, sync_playwright
+def test_the_player_plays_and_scrubs_in_a_notebooks_frame(browser):
+    from playwright.sync_api import expect
 
-    html = teach.animate(run(), frames=3)._repr_html_()
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.set_content(html)
+    with browser.new_page() as page:
+        page.set_content(teach.animate(run(), frames=3)._repr_html_())
         player = page.frame_locator("iframe")
         image, slider = player.locator("img"), player.locator("input")
         expect(slider).to_have_attribute("max", "2", timeout=60_000)
