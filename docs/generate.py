@@ -113,10 +113,12 @@ def compatibility_page():
     yield textwrap.dedent(f"""\
         # Compatibility
 
-        The {len(kinds)} built-in parts form {len(pairs):,} pairs from two slots. Each pair is built,
-        with default settings, into `{HOSTS[0]}` (incremental) and `{HOSTS[1]}` (from scratch). Of
-        these {2 * len(pairs):,} recipes, {count} are refused, for the reasons below, and the tests run
-        all the others. Only what is undefined is refused: a poor algorithm runs, and fails.
+        The {len(kinds)} built-in parts form {len(pairs):,} pairs from two slots. Each is
+        built, with default settings,
+        into `{HOSTS[0]}` (incremental) and `{HOSTS[1]}` (from scratch). Of
+        these {2 * len(pairs):,} recipes, {count} are refused, for the reasons below. The
+        tests run all the others.
+        Only what is undefined is refused: a poor algorithm runs, and fails.
 
         ## Refused""")
     yield table(["Part", "With", "Why, and the way out"], [[*k, why] for k, why in refused.items()])
@@ -172,7 +174,8 @@ def commands_page():
     for name, command in typer.main.get_command(app).commands.items():
         arguments = [p for p in command.params if p.param_type_name == "argument"]
         usage = " ".join(p.name.upper() if p.required else f"[{p.name.upper()}]" for p in arguments)
-        yield f"## {name}\n\n`{f'slsforge {name} {usage}'.strip()}`\n\n{inspect.cleandoc(command.help)}"
+        yield f"## {name}\n\n`{f'slsforge {name} {usage}'.strip()}`"
+        yield inspect.cleandoc(command.help)
         rows = [
             [
                 f"`{p.name.upper() if p in arguments else ', '.join(p.opts + p.secondary_opts)}`",

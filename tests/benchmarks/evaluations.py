@@ -50,9 +50,8 @@ def main():
             ours = np.median(costs("active-cma-es", *problem, runs=runs))
             theirs = np.median(pycma_costs(*problem, runs))
             eager = np.median(costs(EAGER, *problem, runs=runs))
-            print(
-                f"| {name} | {n} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f} | {eager:,.0f} |"
-            )
+            row = f"{ours:,.0f} | {theirs:,.0f} | {ours / theirs:.2f} | {eager:,.0f}"
+            print(f"| {name} | {n} | {row} |")
 
 
 if __name__ == "__main__":

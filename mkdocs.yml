@@ -1,0 +1,71 @@
+site_name: slsforge
+theme:
+  name: readthedocs
+  highlightjs: false
+exclude_docs: "*.py"
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+nav:
+  - index.md
+  - Compose:
+      - tutorial.md
+      - recipes.md
+      - write-a-part.md
+  - How to choose:
+      - questions/base.md
+      - questions/switch.md
+      - questions/memory.md
+      - questions/usage.md
+      - questions/center.md
+      - questions/step.md
+      - questions/shape.md
+      - questions/reference.md
+      - questions/selection.md
+  - Optimise:
+      - minimize.md
+      - ask-and-tell.md
+      - bounds-and-constraints.md
+      - noise.md
+      - expensive-objectives.md
+      - stopping-and-restarts.md
+      - checkpoints.md
+      - parallel.md
+      - scipy-and-optuna.md
+      - examples.md
+      - coming-from-pycma.md
+  - Teach:
+      - playground.md
+      - history-and-plots.md
+      - diagnosis.md
+      - theory.md
+      - reproduce.md
+  - Course:
+      - course/index.md
+      - course/1-base.md
+      - course/2-switch.md
+      - course/3-memory.md
+      - course/4-usage.md
+      - course/5-center.md
+      - course/6-step.md
+      - course/7-shape.md
+      - course/8-reference.md
+      - course/9-build-cma-es.md
+  - Study:
+      - lab.md
+      - problems.md
+      - findings.md
+  - Measurements:
+      - performance.md
+      - claims/evolution-strategies.md
+      - claims/edas.md
+      - claims/modern.md
+  - Reference:
+      - reference/recipes.md
+      - reference/parts.md
+      - compatibility.md
+      - reference/python.md
+      - command-line.md
+      - architecture.md
+      - changelog.md
