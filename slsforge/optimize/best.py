@@ -50,7 +50,8 @@ class Best:
         violation = np.where(np.isnan(violation), np.inf, violation)
         keys = (values, np.where(feasible, 0, violation), np.isnan(values), ~real)
         row = np.lexsort(keys)[..., 0]
-        self._challenge(*_at(row, points, values, violation, feasible), real.sum(axis=-1))
+        x, fun, violation, feasible = _at(row, points, values, violation, feasible)
+        self._challenge(x, fun, violation, feasible, real.sum(axis=-1))
 
     @property
     def standing(self) -> Standing:

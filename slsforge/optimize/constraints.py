@@ -111,10 +111,9 @@ class Constraints:
             expected = self.widths[i] if self.widths else len(one.low)
             if width != expected and (self.widths or expected != 1):
                 raise ValueError(f"constraints[{i}] gave {width} values, and must give {expected}.")
-        low, high = (
-            np.concatenate([np.broadcast_to(c[side], w) for c, w in zip(self.each, widths)])  # noqa: B905
-            for side in (0, 1)
-        )
+        pairs = list(zip(self.each, widths, strict=True))
+        low = np.concatenate([np.broadcast_to(one.low, width) for one, width in pairs])
+        high = np.concatenate([np.broadcast_to(one.high, width) for one, width in pairs])
         upper, lower = np.flatnonzero(high < np.inf), np.flatnonzero((low > -np.inf) & (low < high))
         self._column = np.concatenate((upper, lower))
         self._limit = np.concatenate((high[upper], low[lower]))
@@ -131,7 +130,7 @@ class Constraints:
             self._know(widths)
 
 
-def holds(signed: Array, equal: Array) -> Array:
+def holds(signed: Array, equal: Array) -> Any:
     """Whether each point is feasible."""
     return np.where(equal, np.abs(signed) <= EQUALITY_TOLERANCE, signed <= 0).all(axis=-1)
 

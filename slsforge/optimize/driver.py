@@ -136,8 +136,13 @@ class Driver:
     def _adapt(self, loop: Loop, generation: Generation) -> None:
         """Adapt the Lagrangians, and bring the merits that the loop remembers up to date."""
         found: list[Array] = []
+
+        def note(values: Array) -> Array:
+            found.append(values)
+            return values
+
         states = {slot: state for slot, state in loop.states.items() if slot != "restart"}
-        with_values((loop.previous, states), lambda values: found.append(values) or values)
+        with_values((loop.previous, states), note)
         old = np.concatenate([np.reshape(each, (*loop.runs.shape, -1)) for each in found], axis=-1)
         new = np.empty_like(old)
         shares = np.broadcast_to(

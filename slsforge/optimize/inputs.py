@@ -86,10 +86,11 @@ def _pairs(bounds: Any, n: int) -> Array:
     if not np.iterable(bounds):
         raise ValueError(f"{wanted}, not {shown(bounds)}.")
     pairs = []
-    for i, pair in enumerate(bounds):
-        if not np.iterable(pair) or isinstance(pair, str) or len(pair := list(pair)) != 2:
+    for i, given in enumerate(bounds):
+        pair = list(given) if np.iterable(given) and not isinstance(given, str) else []
+        if len(pair) != 2:
             raise ValueError(
-                f"{wanted}, but variable {i} has {shown(pair)}. For the same pair everywhere write "
+                f"{wanted}, but variable {i} has {shown(given)}. For one pair everywhere write "
                 f"[(low, high)] * {n}; for two lists, scipy.optimize.Bounds(lows, highs)."
             )
         low, high = (

@@ -37,7 +37,7 @@ class Keeper:
         self._known: dict[tuple[int, str], Outcome] = {}
         self._sound, self._due = True, 0.0
         self._saves = 0
-        self._functions = {"fun": problem.function}
+        self._functions: dict[str, Any] = {"fun": problem.function}
         self._functions.update({f"args{i}": arg for i, arg in enumerate(problem.args)})
         for i, one in enumerate(problem.constraints.each):
             self._functions.update(

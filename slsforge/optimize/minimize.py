@@ -149,6 +149,7 @@ class _Run:
     def _evaluate(self, points: Array, tell: Callable[..., None]) -> None:
         """Evaluate points and tell them: all that were finished, if one of them raises."""
         problem = self.problem
+        values: Any
         if self.watched:
             values = self._watch(points, tell)
         elif problem.vectorized:

@@ -48,7 +48,7 @@ def result(driver: Driver, ending: Reason | None = None, target: float | None = 
     for loop in search.loops:
         recommended[loop.runs] = driver.frame.center(loop, rounded=True)
     rows = zip(*(np.ravel(column).tolist() for column in standing[1:]), reasons, strict=True)
-    success, messages = zip(*(_verdict(*row, target, noisy) for row in rows), strict=True)
+    success, messages = zip(*(_verdict(target, noisy, *row) for row in rows), strict=True)
 
     def each(column: Any) -> Any:
         return np.array(column) if search.batch else np.ravel(column)[0].item()
@@ -73,13 +73,13 @@ def result(driver: Driver, ending: Reason | None = None, target: float | None = 
 
 
 def _verdict(
+    target: float | None,
+    noisy: bool,
     value: float,
     violation: float,
     feasible: bool,
     evaluations: int,
     reasons: tuple[Reason, ...],
-    target: float | None,
-    noisy: bool,
 ) -> tuple[bool, str]:
     if not evaluations and not reasons:
         return False, "Nothing has been evaluated yet."

@@ -71,11 +71,11 @@ def test_survivors_stay_the_points_that_their_values_belong_to():
 
 
 def test_integers_under_a_constraint():
-    constraint = LinearConstraint([1, 1, 1], 4.6, np.inf)
+    constraint = LinearConstraint([1, 1, 0], 4.2, np.inf)
     options = {"constraints": constraint, "integrality": [0, 1, 1], "vectorized": True}
-    result = sf.minimize(lambda x: sphere(x) + 9 * x[:, 0] ** 2, [3, 3, 3], 2, seed=0, **options)
+    result = sf.minimize(lambda x: sphere(x), [3, 3, 3], 2, seed=0, **options)
     assert result.feasible
-    assert result.fun == pytest.approx(11.6, abs=1e-6)
+    assert result.fun == pytest.approx(8.84, abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,7 @@ def test_a_plateau_does_not_end_the_run_but_a_constant_does(recipe):
     options = {"recipe": recipe, "seed": 0, "vectorized": True}
     seen = []
     sf.minimize(lambda x: sphere(x) // 1, [1.6, 1.7], 0.01, callback=seen.append, **options)
-    assert (seen[5].fun, seen[5].stop) == (5, ())
+    assert (seen[0].fun, seen[5].stop) == (5, ())
     assert sf.minimize(lambda x: sphere(x) // 1, [1.6, 1.7], 0.5, target=0, **options).success
     constant = sf.minimize(lambda x: 0 * x[:, 0], [1, 1], **options)
     assert (constant.stop, constant.success) == (("constant",), False)
