@@ -1,9 +1,9 @@
 """Whether the parts of a recipe can work together, from what each needs, gives and reads."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from slsforge.core.errors import IncompatibleParts
+from slsforge.core.errors import IncompatibleParts, RecipeError
+from slsforge.core.guard import guarded
 from slsforge.core.model import Counts
 from slsforge.core.part import Features, Part
 
@@ -24,7 +24,13 @@ def variants(parts: Parts) -> dict[int, Parts]:
 
 
 def for_dimension(parts: Parts, n: int) -> dict[str, Part]:
-    return {slot: part.for_dimension(n) for slot, part in parts.items()}
+    running = {}
+    for slot, part in parts.items():
+        try:
+            running[slot] = part.for_dimension(n)
+        except RecipeError as error:
+            raise error.under(slot) from None
+    return running
 
 
 def features(parts: Parts) -> Features:
@@ -60,8 +66,11 @@ def check(parts: Parts) -> None:
                         f"rules out. {need.remedy}"
                     )
         # What is too few even where every formula gives plenty is too few in any dimension.
-        selection: Any = running["selection"]
-        check_counts(running, max(selection.counts(n, _HUGE, 1) for n in (1, 10_000)))
+        try:
+            most = max(guarded(running["selection"]).counts(n, _HUGE, 1) for n in (1, 10_000))
+        except RecipeError as error:
+            raise error.under("selection") from None
+        check_counts(running, most)
 
 
 def check_counts(parts: Parts, counts: Counts) -> None:

@@ -3,6 +3,16 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+ALSO_CALLED = {
+    "lambda": "offspring",
+    "λ": "offspring",
+    "popsize": "offspring",
+    "population": "offspring",
+    "mu": "selected",
+    "μ": "selected",
+}
+"""What papers and other libraries call a name of ours: no spelling would suggest it."""
+
 
 class RecipeError(ValueError):
     """A recipe, or one of its settings, is not valid.
@@ -41,6 +51,8 @@ def unknown(kind: str, name: object, valid: Iterable[str]) -> str:
     names = sorted(valid)
     if not names:
         return f"unknown {kind} {shown(name)}: there are none."
-    nearest = get_close_matches(str(name)[:100].lower(), names, n=1, cutoff=0)[0]
+    typed = str(name)[:100].lower()
+    if (nearest := ALSO_CALLED.get(typed)) not in names:
+        nearest = get_close_matches(typed, names, n=1, cutoff=0)[0]
     listed = f" Valid: {', '.join(names)}." if 1 < len(names) <= 20 else ""
     return f"unknown {kind} {shown(name)}. Did you mean {nearest!r}?{listed}"

@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterator
 from html import escape
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slsforge.core import compatibility
@@ -43,8 +44,8 @@ def remark(part: Part, features: Features) -> str:
 
 
 def answers(recipe: "Recipe", n: int) -> list[Answer]:
-    if not 1 <= n <= 10**9:
-        raise ValueError(f"n must be from 1 to 1,000,000,000, not {n}.")
+    if not (isinstance(n, Integral) and 1 <= n <= 10**9):
+        raise ValueError(f"n must be a whole number from 1 to 1,000,000,000, not {n!r}.")
     running = compatibility.for_dimension(recipe.parts, n)
     features = compatibility.features(running)
     sizes = plan(recipe, n, runs=0).sizes

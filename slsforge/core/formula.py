@@ -51,10 +51,15 @@ def evaluate(text: str, variables: Mapping[str, float]) -> float:
     formula, used = _parse(text)
     try:
         value = formula(variables)
-    except (ArithmeticError, ValueError, KeyError):
+    except KeyError as error:
+        raise RecipeError(
+            f"the formula {shown(text)} uses {error}, which is not known yet. It may use "
+            f"{', '.join(variables)}."
+        ) from None
+    except (ArithmeticError, ValueError):
         value = math.nan
     if not math.isfinite(value):
-        given = ", ".join(f"{name} = {variables.get(name, 'nothing')}" for name in sorted(used))
+        given = ", ".join(f"{name} = {variables.get(name)}" for name in sorted(used))
         raise RecipeError(f"the formula {shown(text)} has no value{given and ' for ' + given}.")
     return value
 

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from attrs.exceptions import FrozenInstanceError
 
 from slsforge.core import tree
-from slsforge.core.errors import PartError, shown
+from slsforge.core.errors import PartError, RecipeError, shown
 from slsforge.core.generation import Generation, Moment, Weights
-from slsforge.core.lesson import Lesson
-from slsforge.core.model import Model, Start
+from slsforge.core.lesson import Lesson, Vectors
+from slsforge.core.model import Counts, Model, Start
 from slsforge.core.operators import Operator
 from slsforge.core.part import Part
 from slsforge.core.population import Offspring, Population, Request
@@ -21,15 +22,25 @@ class _Wrong(Exception):
 
 
 def guarded(part: Part) -> Any:
-    """The part itself if all of it is built in, else a stand-in that checks every result."""
-    if all(type(inner).__module__.startswith("slsforge.") for inner in part.walk()):
-        return part
-    return Guard(part)
+    """The part, with a stand-in that checks every result for each user's part in it."""
+    part = part._with({key: guarded(inner) for key, inner in part.inner().items()})
+    return part if type(part).__module__.startswith("slsforge.") else Guard(part)
 
 
 class Guard:
     def __init__(self, part: Part) -> None:
         self.part = part
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """To `isinstance`, and so to the part that wraps it, a stand-in is its part."""
+        return type(self.part)
+
+    def __reduce__(self) -> Any:
+        return Guard, (self.part,)
+
+    def __str__(self) -> str:
+        return str(self.part)
 
     def __getattr__(self, name: str) -> Any:
         member = getattr(self.part, name)
@@ -42,8 +53,11 @@ class Guard:
                 _protect(argument)
             try:
                 result = member(*arguments)
+            except (PartError, RecipeError):
+                raise
             except Exception as error:
-                raise self._error(name, f"raised {type(error).__name__}: {error}") from error
+                what = f"raised {type(error).__name__}: {error}{_advice(error)}"
+                raise self._error(name, what) from error
             try:
                 return check(self, result, *arguments)
             except _Wrong as wrong:
@@ -53,8 +67,6 @@ class Guard:
         return checked
 
     def _error(self, method: str, what: str) -> PartError:
-        if "read-only" in what:
-            what += ". A part must not change what it is given: build a new array."
         return PartError(f'The part "{self.part}" in slot {self.part.slot}: {method}() {what}')
 
     def _init(self, state: Any, *_: Any) -> Any:
@@ -135,6 +147,12 @@ class Guard:
                 _numbers(array, shape[:-1] if name == "step_sizes" else shape, name)
         return offspring
 
+    def _counts(self, counts: Any, *_: Any) -> Counts:
+        whole = isinstance(counts, tuple) and all(isinstance(c, int | np.integer) for c in counts)
+        if not (whole and len(counts) == 3 and min(counts[:2]) > 0):
+            raise _Wrong(f"{shown(counts)} in place of Counts(offspring, selected, discarded)")
+        return Counts(*map(int, counts))
+
     def _rank(self, ranked: Any, *_: Any) -> Population:
         return _evaluated(_instance(ranked, Population, "a Population"))
 
@@ -156,9 +174,12 @@ class Guard:
     def _revise(self, model: Any, *_: Any) -> Model:
         return _instance(model, Model, "generation.next_model, changed by _replace()")
 
-    def _reasons(self, reasons: Any, *_: Any) -> Any:
-        for reason in _instance(reasons, Mapping, "a dict from Reason to true or false"):
+    def _reasons(self, reasons: Any, state: Any, generation: Generation) -> Any:
+        expected = "a dict from Reason to true or false"
+        for reason, holds in _instance(reasons, Mapping, expected).items():
             _instance(reason, Reason, "a Reason as key")
+            if np.shape(holds) not in ((), generation.values.shape[:-1]):
+                raise _Wrong(f"{shown(holds)} for {reason.name!r} in place of one truth value")
         return reasons
 
     def _restart(self, start: Any, attempts: Any, *_: Any) -> Start | None:
@@ -166,6 +187,21 @@ class Guard:
             _numbers(start.center, attempts[0].center.shape, "a center")
             _positive(start.sigma, ())
         return start
+
+
+def _advice(error: Exception) -> str:
+    """The way out of the mistakes that are easy to make in a part."""
+    if "read-only" in str(error):
+        return ". A part must not change what it is given: build a new array."
+    if isinstance(error, FrozenInstanceError):
+        return ". A part is frozen: keep what it remembers in the state of init() and update()."
+    early = isinstance(error, AttributeError) and isinstance(error.obj, Generation) and error.name
+    if early in Generation.__annotations__:
+        return (
+            f". `{early}` is not known yet: the slots learn in the order usage, step, center, "
+            "reference, shape. `generation.model` is what drew the points."
+        )
+    return ""
 
 
 def _instance(value: Any, kind: Any, expected: str) -> Any:
@@ -210,12 +246,21 @@ def _evaluated(population: Population) -> Population:
     return population
 
 
-def _protect(argument: Any) -> None:
-    """Make the arrays in an argument read-only: the engine shares them among parts."""
-    if isinstance(argument, Lesson):
-        argument = argument.generation
-    if isinstance(argument, Moment):
-        argument = (argument.model[:3], argument.previous, getattr(argument, "population", None))
-    for _, leaf in tree.leaves(argument):
-        if isinstance(leaf, np.ndarray):
-            leaf.setflags(write=False)
+def _protect(thing: Any) -> None:
+    """Make the arrays in an argument read-only, lazy ones too: all the parts share them."""
+    if isinstance(thing, np.ndarray):
+        thing.setflags(write=False)
+        return
+    children = list((tree.branches(thing) or {}).values())
+    if isinstance(thing, _HOLDERS):
+        held = vars(thing)
+        # These two gain lazy values only, and outlive a generation.
+        if tree.WATCHER in held and isinstance(thing, Operator | Weights):
+            return
+        held[tree.WATCHER] = _protect
+        children += held.values()
+    for child in children:
+        _protect(child)
+
+
+_HOLDERS = (Moment, Lesson, Vectors, Weights, Operator)

@@ -182,7 +182,7 @@ class Loop:
         self.number = snapshot["number"]
         for slot, stream in snapshot["streams"].items():
             self.streams[slot].restore(stream)
-        self._put(snapshot)
+        self._put({**snapshot, "states": tree.retyped(snapshot["states"], self.states)})
 
     def _arrays(self) -> dict[str, Any]:
         return {

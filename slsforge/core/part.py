@@ -2,6 +2,8 @@
 
 import copy
 import inspect
+import os
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
@@ -145,16 +147,17 @@ class Part:
             yield from inner.walk()
 
     def replace(self, **settings: Any) -> Self:
-        """The same part with some settings changed."""
+        """The same part with some settings changed, as a table with no `part` would."""
+        _check_settings(type(self), settings)
+        if self.slot != ANY_SLOT:
+            settings.update(_inner_parts(self.slot, self.settings, settings, self, 0))
         return type(self)(**{**dict(self._items()), **settings})
 
     def to_data(self) -> str | dict[str, Any]:
         """The part as a recipe file holds it: its name, and the settings that are not defaults."""
-        default = _default(type(self))
         changed = {
             key: value.to_data() if isinstance(value, Part) else value
-            for key, value in self._items()
-            if value != getattr(default, key)
+            for key, value in self._changed()
         }
         return {"part": self.name, **changed} if changed else self.name
 
@@ -174,7 +177,11 @@ class Part:
                 if setting.kind != "nested":
                     value = setting.accept(value, names)
                 elif setting.slot is not None:
-                    value = build(setting.slot, value)
+                    default = attrs.fields_dict(type(self))[key].default  # type: ignore[arg-type]
+                    table = isinstance(value, Mapping) and default is not None
+                    value = build(
+                        setting.slot, value, build(setting.slot, default) if table else None
+                    )
             except RecipeError as error:
                 raise error.under(key) from None
             vars(self)[key] = value
@@ -183,6 +190,10 @@ class Part:
 
     def _items(self) -> tuple[tuple[str, Any], ...]:
         return tuple((key, getattr(self, key)) for key in self.settings)
+
+    def _changed(self) -> list[tuple[str, Any]]:
+        default = _default(type(self))
+        return [(key, value) for key, value in self._items() if value != getattr(default, key)]
 
     def _with(self, checked: Mapping[str, Any]) -> Self:
         if not checked:
@@ -198,15 +209,12 @@ class Part:
         return hash((type(self), self._items()))
 
     def __repr__(self) -> str:
-        data = self.to_data()
-        keys = [] if isinstance(data, str) else list(data)[1:]
-        return f"{type(self).__name__}({', '.join(f'{k}={getattr(self, k)!r}' for k in keys)})"
+        return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in self._changed())})"
 
     def __str__(self) -> str:
-        data = self.to_data()
-        if isinstance(data, str):
-            return data
-        return f"{self.name}({', '.join(f'{k} = {getattr(self, k)}' for k in list(data)[1:])})"
+        name = getattr(self, "name", type(self).__name__)
+        changed = ", ".join(f"{key} = {value}" for key, value in self._changed())
+        return f"{name}({changed})" if changed else name
 
 
 _defaults: dict[type[Part], Part] = {}
@@ -229,7 +237,7 @@ def part(name: str, *, default: bool = False) -> Callable[[type[P]], type[P]]:
 
     With `default`, it fills its slot wherever a recipe leaves that slot out.
     """
-    if not isinstance(name, str):
+    if not (isinstance(name, str) and name.strip()):
         raise TypeError('Give the part a name: @part("my-name").')
 
     def register(kind: type[P]) -> type[P]:
@@ -237,20 +245,29 @@ def part(name: str, *, default: bool = False) -> Callable[[type[P]], type[P]]:
             raise TypeError(f"{kind.__name__} must extend the class of a slot, such as Center.")
         known = _registered.setdefault(kind.slot, {})
         taken = known.get(spelled(name)) or _registered.get(ANY_SLOT, {}).get(spelled(name))
-        # A notebook cell that is run again defines the same class again.
-        if taken and (taken.__module__, taken.__name__) != (kind.__module__, kind.__name__):
+        if taken and not _same_source(taken, kind):
             raise ValueError(
                 f"The {kind.slot} part {name!r} exists already, as {taken.__module__}."
                 f"{taken.__name__}. Choose another name."
             )
         if missing := sorted(m for m in dir(kind) if hasattr(getattr(kind, m), "is_required")):
             raise TypeError(f"The {kind.slot} part {name!r} must define {', '.join(missing)}().")
+        if "__init__" in vars(kind):
+            raise TypeError(
+                f"{kind.__name__} must not define __init__(). Its settings are annotated "
+                "attributes with defaults, as in `rate: float = 0.5`; init(setup) makes its state."
+            )
+        _annotate_declared(kind)
         kind = attrs.frozen(kind, kw_only=True, slots=False, eq=False, repr=False)
         kind.name = spelled(name)
         kind.settings = {field.name: setting_of(field) for field in attrs.fields(kind)}  # type: ignore[arg-type]
         for key in kind.settings:
-            if key == "part" or any(hasattr(b, key) for b in kind.__mro__ if b.__module__ in _OURS):
-                raise TypeError(f"{key!r} has a meaning in every part: rename that setting.")
+            ours = any(hasattr(base, key) for base in kind.__mro__ if base.__module__ in _OURS)
+            if ours or key in ("part", "name"):
+                raise TypeError(
+                    f"{key!r} has a meaning in every {kind.slot} part. To set it, leave its "
+                    "annotation out; for a setting of your own, choose another name."
+                )
         known[kind.name] = kind
         if default:
             _slot_defaults[kind.slot] = kind.name
@@ -259,6 +276,26 @@ def part(name: str, *, default: bool = False) -> Callable[[type[P]], type[P]]:
     return register
 
 
+def _same_source(first: type, second: type) -> bool:
+    """Whether one class was defined again: by a notebook's cell, or a file run under two names."""
+
+    def source(kind: type) -> str:
+        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+        return os.path.realpath(file) if file else kind.__module__
+
+    return first.__name__ == second.__name__ and source(first) == source(second)
+
+
+def _annotate_declared(kind: type) -> None:
+    """After one `rate = number(...)` with no annotation, attrs would skip all the plain ones."""
+    annotated = inspect.get_annotations(kind)
+    declared = {key for key, value in vars(kind).items() if type(value) is _DECLARATION}
+    if declared.difference(annotated):
+        keys = [key for key in (*vars(kind), *annotated) if key in declared or key in annotated]
+        kind.__annotations__ = {key: annotated.get(key, Any) for key in keys}
+
+
+_DECLARATION = type(attrs.field())
 _OURS = (__name__, "slsforge.core.slots")
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -316,11 +353,17 @@ def build(slot: str, given: Any, inherited: Part | None = None, depth: int = 0) 
         raise RecipeError('the table does not say which part: add part = "a-name".')
     else:
         kind = type(inherited)
-    for key in table:
-        if key not in kind.settings:
-            raise RecipeError(unknown(f"setting of {kind.name!r}", key, kind.settings), key)
+    _check_settings(kind, table)
     table.update(_inner_parts(slot, kind.settings, table, inherited or _default(kind), depth))
     return build(slot, inherited.replace(**table) if inherited else kind(**table), depth=depth)
+
+
+def _check_settings(kind: type[Part], keys: Collection[str]) -> None:
+    for key in keys:
+        if key not in kind.settings:
+            hint = f" The slot {key} goes at the top: in a file, above the first [table]."
+            message = unknown(f"setting of {kind.name!r}", key, kind.settings)
+            raise RecipeError(message + hint * (key in _registered), key)
 
 
 def _inner_parts(

@@ -46,7 +46,8 @@ class Plan(NamedTuple):
 def plan(recipe: "Recipe", n: int, population: float = 1.0, runs: int = 1) -> Plan:
     """Work out a recipe for `n` variables. With `runs` = 0, no size is refused."""
     parts: dict[str, Any] = compatibility.for_dimension(recipe.parts, n)
-    counts = _worked(parts, "selection", lambda part: part.counts(n, _suited(parts, n), population))
+    suited = _suited(parts, n)
+    counts = _worked(parts, "selection", lambda part: guarded(part).counts(n, suited, population))
     compatibility.check_counts(parts, counts)
     offspring, selected, discarded = counts
     footprint = _footprint(parts, Sizes(n, offspring, selected, selected), runs)
@@ -86,7 +87,7 @@ def _footprint(parts: dict[str, Part], sizes: Sizes, runs: int) -> float:
         (
             _COPIES_OF_POPULATION * points * sizes.n * 2 / 3,
             f"A population of {sizes.offspring:,}",
-            'Set a smaller `selection.offspring`, or use a recipe such as "sep-cma-es".',
+            "Set a smaller `selection.offspring`, or use parts that suit a small population.",
         )
     ]
     for slot, outer in parts.items():

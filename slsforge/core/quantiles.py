@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from slsforge.core.operators import Array
-from slsforge.core.stream import Stream
+from slsforge.core.model import Array, Setup, Sizes
+from slsforge.core.stream import Stream, Streams
 
 if TYPE_CHECKING:
     from slsforge.core.slots import Base
@@ -19,7 +19,10 @@ def table(base: "Base", n: int) -> tuple[Array, Array]:
     """Quantiles of one coordinate of the base, and the same quantiles of a standard normal."""
     from scipy.special import ndtr
 
-    draws = base.draw(None, Stream([np.random.SeedSequence(0)], ()), max(2, SAMPLE // n), n)
+    seeds, count, one = [np.random.SeedSequence(0)], max(2, SAMPLE // n), np.ones(())[()]
+    sizes = Sizes(n, count, count // 2, count // 2)
+    setup = Setup(sizes, np.zeros(n), one, one, None, Streams(seeds, ()), "base")  # type: ignore[arg-type]
+    draws = base.draw(base.init(setup), Stream(seeds, ()), count, n)
     gaussian = np.linspace(-4, 4, 80)
     own, tie = np.unique(np.quantile(draws, ndtr(gaussian)), return_inverse=True)
     # A value that has a probability of its own stands for the root mean square of its quantiles.

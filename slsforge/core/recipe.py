@@ -153,5 +153,7 @@ class Recipe:
 
 
 def check_key(key: str) -> None:
+    if key in ("extends", "format"):
+        raise RecipeError("belongs in a recipe file. Here, start from that other recipe.", key)
     if key not in SLOTS and key not in LABELS:
         raise RecipeError(unknown("slot", key, (*SLOTS, *LABELS, "extends", "format")), key)

@@ -6,6 +6,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 
 from slsforge.core import formula
 from slsforge.core.errors import RecipeError, shown, unknown
@@ -41,8 +42,10 @@ class Setting(NamedTuple):
             if (option := spelled(value)) not in self.options:
                 raise RecipeError(unknown("choice", value, self.options))
             return option
-        if self.kind == "flag" and not isinstance(value, bool):
-            raise RecipeError(f"must be true or false, not {shown(value)}.")
+        if self.kind == "flag":
+            if not isinstance(value, bool | np.bool_):
+                raise RecipeError(f"must be true or false, not {shown(value)}.")
+            return bool(value)
         if self.kind == "text" and not isinstance(value, str):
             raise RecipeError(f"must be text, not {shown(value)}.")
         return value

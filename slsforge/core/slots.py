@@ -37,7 +37,7 @@ class Base(Part):
     def to_gaussian(self, draws: Array) -> Array:
         """The N(0, I) draws of the same quantile.
 
-        By default coordinate by coordinate, from a large sample that is drawn with no state.
+        By default coordinate by coordinate, from a large sample drawn with the first state.
         """
         return np.interp(draws, *quantiles.table(self, draws.shape[-1]))
 
@@ -175,6 +175,13 @@ class Shape(Proposing):
 
     slot = "shape"
     formula_names = (*Sizes._fields, "speedup", "suggested_rate")
+
+    def __init_subclass__(cls) -> None:
+        if cls.update is not Part.update:
+            raise TypeError(
+                f"{cls.__name__} defines update(), which is never called for a shape. Define "
+                "learn(state, lesson) in its place; the generation is `lesson.generation`."
+            )
 
     @required
     def operator(self, state: Any) -> Operator:

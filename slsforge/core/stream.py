@@ -26,6 +26,8 @@ class Stream:
     def normal(self, *shape: int) -> NDArray[Any]:
         """Standard normal numbers."""
         size = math.prod(shape)
+        if type(size) is not int or size < 0:
+            _check_shape(shape)
         left = self._unused.shape[-1]
         if left < size:
             block = np.empty((*self._batch, max(size, BLOCK // size * size)))
@@ -66,6 +68,14 @@ class Stream:
             bits = generator.bit_generator
             bits.state = {**bits.state, "state": {"state": words}}
         self._unused, self._position = snapshot["unused"], snapshot["position"]
+
+
+def _check_shape(shape: tuple[Any, ...]) -> None:
+    if not all(isinstance(length, int | np.integer) and length >= 0 for length in shape):
+        raise ValueError(
+            f"A stream takes the lengths of its result, as in normal(count, n), not {shape}. "
+            "Scale and shift the numbers afterwards."
+        )
 
 
 class Streams(dict[str, Stream]):

@@ -8,6 +8,8 @@ import attrs
 import numpy as np
 
 T = TypeVar("T")
+WATCHER = "_watcher"
+"""The attribute, if an object has it, of a function that is shown each of its lazy values."""
 
 
 class Node:
@@ -16,7 +18,12 @@ class Node:
     kinds: ClassVar[dict[str, type["Node"]]] = {}
 
     def __init_subclass__(cls) -> None:
-        Node.kinds[cls.__name__] = cls
+        Node.kinds[_stored_name(cls)] = cls
+
+
+def _stored_name(kind: type) -> str:
+    """A user's class may have the name of one of ours, and must not take its place."""
+    return kind.__name__ if kind.__module__.startswith("slsforge.") else f"user.{kind.__name__}"
 
 
 class lazy(Generic[T]):
@@ -32,7 +39,10 @@ class lazy(Generic[T]):
     def __get__(self, instance: Any, owner: Any) -> Any:
         if instance is None:
             return self
-        value = instance.__dict__[self.name] = self.compute(instance)
+        held = instance.__dict__
+        value = held[self.name] = self.compute(instance)
+        if WATCHER in held:
+            held[WATCHER](value)
         return value
 
 
@@ -42,7 +52,7 @@ def branches(tree: Any) -> dict[Any, Any] | None:
         return tree
     if isinstance(tree, tuple | list):
         return dict(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
-    if isinstance(tree, Node):
+    if isinstance(tree, Node) and attrs.has(type(tree)):
         return {field.name: getattr(tree, field.name) for field in attrs.fields(type(tree))}  # type: ignore[arg-type]
     return None
 
@@ -107,7 +117,7 @@ def to_data(tree: Any, arrays: list[Any]) -> Any:
     if children is None:
         raise TypeError(f"State must be numbers and arrays of numbers, not {type(tree).__name__}.")
     if isinstance(tree, Node):
-        kind = f"node:{type(tree).__name__}"
+        kind = f"node:{_stored_name(type(tree))}"
     elif hasattr(tree, "_fields"):
         kind = "record"
     else:
@@ -132,6 +142,15 @@ def from_data(data: Any, arrays: Any) -> Any:
     if kind.startswith("node:"):
         return Node.kinds[kind.removeprefix("node:")](**children)
     return {"tuple": tuple, "list": list}[kind](children.values())
+
+
+def retyped(loaded: Any, template: Any) -> Any:
+    """A tree from `from_data`, with the classes that the named tuples in `template` have."""
+    children, models = branches(loaded), branches(template)
+    if children is None or models is None or children.keys() != models.keys():
+        return loaded
+    children = {key: retyped(child, models[key]) for key, child in children.items()}
+    return like(template if hasattr(template, "_fields") else loaded, children)
 
 
 @cache

@@ -24,4 +24,6 @@ def read_toml(file: Traversable) -> dict[str, Any]:
         reason = "the file is not UTF-8 text. Save it as UTF-8."
     except (ValueError, RecursionError) as error:
         reason = f"not valid TOML: {error}."
+        if str(error).startswith("Invalid value"):
+            reason += ' A name or a formula needs straight quotes, as in base = "cauchy".'
     raise RecipeError(reason, file=str(file))

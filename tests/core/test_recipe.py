@@ -110,3 +110,24 @@ def test_the_core_names_no_algorithm_and_no_part():
     names -= {"selected", "gaussian", "switch", "mean", "best"}
     for file in (Path(sf.__file__).parent / "core").glob("*.py"):
         assert not names.intersection(re.findall(r'"([\w-]+)"', file.read_text("utf-8"))), file
+
+
+def test_a_table_for_an_inner_part_means_in_python_what_it_does_in_a_file():
+    wrapper = shape.WithPath(shape={"period": 2})
+    assert wrapper.shape == shape.Full(period=2)
+    assert wrapper.replace(shape={}) == wrapper
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"selection": {"lambda": 8}}, "Did you mean 'offspring'"),
+        ({"selection": {"offspring": "2 * offspring"}}, r"^selection\.offspring: .*not known yet"),
+        ({"step": {"part": "by-size", "small": "constant"}}, "^step: .*needs both"),
+        ({"step": {"center": "mean"}}, r"above the first \[table\]"),
+        ({"extends": "xnes"}, "belongs in a recipe file"),
+    ],
+)
+def test_a_mistaken_change_gets_its_key_and_the_way_out(changes, message):
+    with pytest.raises(sf.RecipeError, match=message):
+        sf.recipe("cma-es").replace(**changes)
