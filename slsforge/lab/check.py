@@ -10,11 +10,11 @@ import numpy as np
 
 from slsforge.core import tree
 from slsforge.core.errors import IncompatibleParts, PartError
-from slsforge.core.loop import Loop
 from slsforge.core.model import Array
 from slsforge.core.part import ANY_SLOT, Part, build
 from slsforge.core.recipe import Recipe
 from slsforge.core.search import Search
+from slsforge.core.slots import Restart
 from slsforge.core.stream import Stream, run_seeds
 from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
@@ -72,6 +72,8 @@ def check_part(part: Any, recipe: RecipeLike | None = None, generations: int = 3
     """
     if getattr(part, "slot", ANY_SLOT) == ANY_SLOT:
         raise TypeError(f"check_part takes a part of one slot, or its class, not {part!r}.")
+    if not (isinstance(generations, int) and generations >= 2):
+        raise ValueError(f"generations must be a whole number from 2, not {generations!r}.")
     part = build(part.slot, part)
     host = _host(part, HOSTS if recipe is None else (recipe,))
     trial = _Trial(host, part.slot, generations)
@@ -142,7 +144,7 @@ class _Turned:
 class _Trial:
     def __init__(self, recipe: Recipe, slot: str, generations: int) -> None:
         self.recipe, self.slot, self.generations = recipe, slot, generations
-        self.changed_state = False
+        self.changed_state = self.stopped = False
 
     def findings(self) -> tuple[dict[str, Finding], dict[str, Finding]]:
         before = _global_state()
@@ -166,6 +168,11 @@ class _Trial:
                 + ". Draw from `generation.random` only, and keep what you remember in the state.",
             ),
         }
+        restarts = self.slot == "restart" and type(self.recipe.restart).restart != Restart.restart
+        if restarts and not self.stopped:
+            checks["restart"] = Finding(
+                None, f"not checked: no reason to stop held in {self.generations} generations."
+            )
         if not repeats:
             waits = Finding(None, "not checked, since no two runs are alike.")
             return {**checks, "save": waits, "batch": waits}, {}
@@ -194,7 +201,13 @@ class _Trial:
 
             return check
 
-        turned = same(lambda x: x @ turn, lambda x: x @ turn.T, turn=turn)
+        def turned() -> bool:
+            """The part's own random numbers may be directions, which must turn too, or not."""
+            return any(
+                same(lambda x: x @ turn, lambda x: x @ turn.T, turns=dict.fromkeys(slots, turn))()
+                for slots in (["base"], ["base", self.slot])
+            )
+
         checks = {
             "monotone f": (
                 lambda: _close(plain, self.run(lambda x: 5 * _bowl(x) ** 0.25 - 3)),
@@ -239,29 +252,38 @@ class _Trial:
         sigma: float = SIGMA,
         seed: int = 0,
         saving: bool = False,
-        turn: Array | None = None,
+        turns: dict[str, Array] | None = None,
     ) -> list[Array]:
         """The points that one run asks for, round by round."""
-        (loop,) = Search(self.recipe, start, sigma, [SEEDS[seed]]).loops
-        if turn is not None:
-            loop.streams["base"] = _Turned(loop.streams["base"], turn)  # type: ignore[assignment]
-        return self._rounds(loop, function, saving)[0]
+        search = Search(self.recipe, start, sigma, [SEEDS[seed]])
+        return self._rounds(search, function, saving, turns or {})[0]
 
     def batch(self) -> list[list[Array]]:
         search = Search(self.recipe, np.tile(START, (len(SEEDS), 1)), SIGMA, SEEDS)
-        return [run for loop in search.loops for run in self._rounds(loop, _bowl, False)]
+        return self._rounds(search, _bowl, False, {})
 
-    def _rounds(self, loop: Loop, function: Objective, saving: bool) -> list[list[Array]]:
-        asked: list[list[Array]] = [[] for _ in loop.runs.flat]
-        while loop.number < self.generations:
+    def _rounds(
+        self, search: Search, function: Objective, saving: bool, turns: dict[str, Array]
+    ) -> list[list[Array]]:
+        asked: list[list[Array]] = [[] for _ in search.seeds]
+        generations = np.zeros(len(asked), dtype=int)
+        while search.loops:
+            loop = search.loops[0]
+            for slot, turn in turns.items():
+                if not isinstance(loop.streams[slot], _Turned):
+                    loop.streams[slot] = _Turned(loop.streams[slot], turn)  # type: ignore[assignment]
             state, copy = loop.states[self.slot], _stored(loop.states[self.slot])
-            request = loop.ask()
+            request, runs = loop.ask(), loop.runs.reshape(-1)
             if saving:
-                loop.restore(_stored(loop.snapshot()))
-            rows = request.points.reshape(len(asked), -1, N)
+                search = Search.restored(self.recipe, _stored(search.snapshot()))
+                loop = search.loops[0]
+            rows = request.points.reshape(len(runs), -1, N)
             needed = np.ones(rows.shape[:-1], bool) if request.needed is None else request.needed
-            for run, points, real in zip(asked, rows, np.atleast_2d(needed), strict=True):
-                run += [points[real]] if real.any() else []
-            loop.tell(function(request.points))
+            for run, points, real in zip(runs, rows, np.atleast_2d(needed), strict=True):
+                asked[run] += [points[real]] if real.any() else []
+            if generation := search.tell(loop, function(request.points)):
+                self.stopped |= bool(generation.reasons)
+                generations[runs] += 1
+                search.drop(np.flatnonzero(generations >= self.generations))
             self.changed_state |= not _equal(state, copy)
         return asked

@@ -110,3 +110,28 @@ def test_a_wrong_result_in_a_run_names_the_part_and_the_slot():
 def test_a_part_must_define_its_slots_method():
     with pytest.raises(TypeError, match=r"must define next_step\(\)"):
         sf.part("empty")(type("Empty", (sf.Step,), {}))
+
+
+def test_a_restart_is_checked_or_said_not_to_be():
+    @sf.part("anywhere")
+    class Anywhere(sf.Restart):
+        def reasons(self, state, generation):
+            return {sf.Reason("over", "Over."): generation.number >= 3}
+
+        def restart(self, attempts, stream):
+            return sf.Start(np.full(4, random.random()), 1.0)
+
+    assert faults(sf.check_part(Anywhere, generations=6)) == {"randomness"}
+    assert sf.check_part(Anywhere, generations=2).checks["restart"].passed is None
+
+
+def test_a_random_direction_of_the_parts_own_keeps_rotation():
+    def jittered(self, state, generation):
+        return generation.points[0] + 0.1 * generation.model.step * generation.random.normal(4)
+
+    assert lost(sf.check_part(center_that("jittered", jittered), generations=5)) == set()
+
+
+def test_no_generations_prove_nothing():
+    with pytest.raises(ValueError, match="generations must be"):
+        sf.check_part(center.Mean, generations=0)
