@@ -1,5 +1,6 @@
 """The commands that look at recipes: list, show and diff."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -51,12 +52,14 @@ def show(
     json: Json = False,
 ) -> None:
     """Show a recipe as the eight questions and their answers."""
+    if json and toml:
+        raise ValueError("Give --json or --toml, not both.")
     load_plugins(plugin)
     found = find_recipe(recipe)
     if json:
         print_json({**found.to_data(), "no_effect": found.no_effect()})
     elif toml:
-        print(found.to_toml(), end="")
+        sys.stdout.buffer.write(found.to_toml().encode())  # TOML is UTF-8 in every locale.
     else:
         print(printable(found.explain(n)))
 

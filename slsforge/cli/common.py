@@ -2,7 +2,9 @@
 
 import json
 import math
+import sys
 from collections.abc import Iterable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,7 +24,9 @@ Plugins = Annotated[
 def load_plugins(files: Iterable[Path] | None) -> None:
     for file in files or ():
         try:
-            load_plugin(file)
+            # What a plug-in prints must not end up in JSON or TOML.
+            with redirect_stdout(sys.stderr):
+                load_plugin(file)
         except FileNotFoundError:
             raise
         except Exception as error:
@@ -31,6 +35,11 @@ def load_plugins(files: Iterable[Path] | None) -> None:
 
 def failure(error: BaseException) -> str:
     """What a user's code raised and where, in one line."""
+    return f"raised {type(error).__name__}: {error}{place(error)}"
+
+
+def place(error: BaseException) -> str:
+    """The file and line at which a user's code raised, in brackets, or nothing."""
     import traceback
 
     package = Path(__file__).parents[1]
@@ -39,8 +48,7 @@ def failure(error: BaseException) -> str:
         for frame in traceback.extract_tb(error.__traceback__)
         if not (frame.filename.startswith("<") or Path(frame.filename).is_relative_to(package))
     ]
-    place = f" ({theirs[0].filename}, line {theirs[0].lineno})" if theirs else ""
-    return f"raised {type(error).__name__}: {error}{place}"
+    return f" ({theirs[0].filename}, line {theirs[0].lineno})" if theirs else ""
 
 
 def print_json(data: Any) -> None:

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -92,3 +93,50 @@ def test_import_loads_no_heavy_library():
     code = "import sys, slsforge; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy", "matplotlib", "typer", "rich", "distributed", "optuna"} & set(loaded)
+
+
+def shell(*arguments, environment=(), **options):
+    variables = {**os.environ, "PYTHONUNBUFFERED": "", **dict(environment)}
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    return subprocess.run([sys.executable, "-m", "slsforge", *arguments], env=variables, **options)
+
+
+def test_one_talkative_file_holds_parts_and_objective_and_imports_its_neighbour(tmp_path):
+    (tmp_path / "neighbour.py").write_text("print('hello')")
+    (tmp_path / "both.py").write_text(f"import neighbour{PLUGIN}\ndef f(x): return x @ x")
+    plugin = ("--plugin", tmp_path / "both.py", "--json")
+    assert "from-a-plugin" in str(json.loads(shell("list", "--parts", *plugin).stdout))
+    run = ("run", "xnes", "both.py:f", "-n2", "--budget=20", "--set", "center=from-a-plugin")
+    assert json.loads(shell(*run, *plugin, cwd=tmp_path).stdout)["nfev"] == 20
+
+
+def test_a_part_that_raises_is_reported_with_its_line(command, tmp_path):
+    faulty = PLUGIN.replace("from-a-plugin", "faulty-plugin").replace("points", "pints")
+    (tmp_path / "faulty.py").write_text(faulty)
+    options = ("--set", "center=faulty-plugin", "--plugin", tmp_path / "faulty.py")
+    assert "faulty.py, line 9)" in command("run", "xnes", "sphere", *options)[1]
+
+
+def test_output_in_an_encoding_with_no_greek(tmp_path):
+    narrow = {"PYTHONIOENCODING": "cp1252"}
+    assert b"Q8 reference" in shell("show", "xnes", environment=narrow).stdout
+    (tmp_path / "a.toml").write_text('extends = "xnes"\nname = "Pošík λ"', "utf-8")
+    printed = shell("show", tmp_path / "a.toml", "--toml", environment=narrow).stdout
+    assert "Pošík λ" in printed.decode("utf-8")
+
+
+def test_a_closed_pipe_ends_the_command_quietly():
+    reading, writing = os.pipe()
+    os.close(reading)
+    ended = shell("diff", "xnes", "snes", "--json", stdout=writing)
+    os.close(writing)
+    assert (ended.returncode, ended.stderr) == (1, b"")
+
+
+def test_version(command):
+    assert command("--version")[1].startswith("slsforge 0.")
+
+
+def test_a_name_without_quotes_gets_a_hint(command, tmp_path):
+    (tmp_path / "a.toml").write_text("extends = xnes")
+    assert "needs straight quotes" in command("show", tmp_path / "a.toml")[1]
