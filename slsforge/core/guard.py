@@ -14,7 +14,10 @@ from slsforge.core.model import Counts, Model, Start
 from slsforge.core.operators import Operator
 from slsforge.core.part import Part
 from slsforge.core.population import Offspring, Population, Request
-from slsforge.core.slots import Base, Reason
+from slsforge.core.slots import Base, Proposing, Reason
+
+_IDLE = (Part.update, Part.publish, Proposing.propose)
+"""The methods that do nothing unless a part defines them, and so need no watch."""
 
 
 class _Wrong(Exception):
@@ -45,7 +48,7 @@ class Guard:
     def __getattr__(self, name: str) -> Any:
         member = getattr(self.part, name)
         check = getattr(Guard, f"_{name}", None)
-        if check is None or not callable(member):
+        if check is None or not callable(member) or getattr(member, "__func__", None) in _IDLE:
             return member
 
         def checked(*arguments: Any) -> Any:

@@ -189,6 +189,9 @@ class _Trial:
             ),
             "a run differs in a batch. Write it over `...`, or leave `batched = True` out.",
         )
+        if why := self.recipe.no_effect().get(self.slot):
+            idle = f"no effect here, since {why}. For its invariances, give another recipe."
+            return {**checks, "effect": Finding(None, idle)}, {}
         return checks, self.invariances(plain)
 
     def invariances(self, plain: list[Array]) -> dict[str, Finding]:

@@ -132,6 +132,12 @@ def test_a_random_direction_of_the_parts_own_keeps_rotation():
     assert lost(sf.check_part(center_that("jittered", jittered), generations=5)) == set()
 
 
+def test_an_idle_part_is_credited_with_no_invariance():
+    report = sf.check_part(sf.recipe("ml-eda").reference, "csa-es", generations=2)
+    assert not report.invariances
+    assert "no effect here" in str(report)
+
+
 def test_no_generations_prove_nothing():
     with pytest.raises(ValueError, match="generations must be"):
         sf.check_part(center.Mean, generations=0)

@@ -51,7 +51,7 @@ class WithPath(Shape):
         super().__attrs_post_init__()
         if not any("takes-paths" in inner.gives() for inner in self.shape.walk()):
             raise IncompatibleParts(
-                f'"with-path" adds a vector to a scatter, but "{self.shape.name}" estimates none. '
+                f'"with-path" adds a vector to a scatter, but "{self.shape.name}" takes none. '
                 'Wrap "full" or "diagonal", or leave the wrapper out.'
             )
 
