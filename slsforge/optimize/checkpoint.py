@@ -5,6 +5,8 @@ import json
 import os
 import secrets
 import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -85,6 +87,34 @@ def read(path: PathLike) -> dict[str, Any]:
             raise CheckpointError(f"{path}: {error}") from None
         except Exception as error:
             raise _refusal(path, f"is damaged ({type(error).__name__}: {error})") from error
+
+
+@contextmanager
+def reserved(path: PathLike) -> Iterator[None]:
+    """Refuse a path that another run is using.
+
+    SQLite's lock holds between threads and between processes on every system. It ends with a
+    killed process, and forked workers do not inherit it. A file system without locks has none.
+    """
+    import sqlite3
+
+    path = located(path)
+    lock = path.with_name(f".{path.name}.lock")
+    with ExitStack() as stack:
+        try:
+            database = stack.enter_context(closing(sqlite3.connect(lock, timeout=0)))
+            database.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                raise CheckpointError(
+                    f"{path} is in use by a run that is still going. Give each run its own path."
+                ) from None
+        try:
+            yield
+        finally:
+            stack.close()
+            with suppress(OSError):
+                lock.unlink()
 
 
 def remove_drafts(path: Path) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 from slsforge.core.model import Array
 from slsforge.optimize import checkpoint
 from slsforge.optimize.checkpoint import CheckpointError, PathLike
-from slsforge.optimize.evaluator import Outcome, Problem
-from slsforge.optimize.fingerprint import fingerprint
+from slsforge.optimize.evaluator import Outcome, Problem, evaluate
+from slsforge.optimize.fingerprint import differ, fingerprint
 from slsforge.optimize.history import Recorder
 from slsforge.optimize.ledger import key
 from slsforge.optimize.optimizer import Optimizer, same
@@ -27,16 +27,25 @@ class Keeper:
     """Keeps every finished evaluation on disk, at the cost of one appended line.
 
     A run is repeatable, so the saved optimiser asks for the same points again, and the journal
-    answers for those that were evaluated.
+    answers for those that were evaluated. Its numbers leave out the `_checks` of a changed
+    objective. Hold `checkpoint.reserved(path)` while it lives.
     """
 
-    def __init__(self, path: PathLike, fresh: Optimizer, problem: Problem, seeded: bool) -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        fresh: Optimizer,
+        problem: Problem,
+        seeded: bool,
+        budget: float,
+        executor: Any,
+    ) -> None:
         self.path = checkpoint.located(path)
         self.journal = self.path.with_name(self.path.name + ".journal")
         self.optimizer = fresh
         self._known: dict[tuple[int, str], Outcome] = {}
         self._sound, self._due = True, 0.0
-        self._saves = 0
+        self._saves = self._checks = 0
         self._functions: dict[str, Any] = {"fun": problem.function}
         self._functions.update({f"args{i}": arg for i, arg in enumerate(problem.args)})
         for i, one in enumerate(problem.constraints.each):
@@ -47,7 +56,11 @@ class Keeper:
         self._restless: set[str] = set()
         """The paths of what changes as the functions run: a log, a count, a random generator."""
         if checkpoint.is_taken(self.path):
-            self._resume(problem, seeded)
+            self._resume(seeded)
+            notes = self.optimizer._notes
+            self._restless, self._checks = set(notes.get("restless", ())), notes.get("checks", 0)
+            if differ(notes.get("functions", {}), self._marks, self._restless):
+                self._verify(problem, budget, executor)
         self._note_functions()
 
     def __enter__(self) -> Self:
@@ -72,11 +85,12 @@ class Keeper:
         """The outcomes in the journal, by row, of points that are evaluations `first` and on."""
         if not self._known:
             return {}
+        first -= self._checks
         names = ((first + row, key(0, point).hex()) for row, point in enumerate(points))
         return {name[0] - first: self._known[name] for name in names if name in self._known}
 
     def note(self, number: int, point: Array, outcome: Outcome) -> None:
-        value, measured = outcome
+        (value, measured), number = outcome, number - self._checks
         entry = ["slsforge", number, key(0, point).hex(), value, [m.tolist() for m in measured]]
         # The line break comes first, so that a line that a kill has cut spoils no other.
         self._file.write(b"\n" + json.dumps(entry).encode())
@@ -97,28 +111,34 @@ class Keeper:
 
     def _watch_functions(self) -> None:
         now = fingerprint(self._functions, self._restless)
-        self._restless |= {path for path, mark in self._marks.items() if now.get(path) != mark}
+        self._restless |= differ(self._marks, now, self._restless)
         self._note_functions()
 
     def _note_functions(self) -> None:
-        self.optimizer._notes.update(functions=self._marks, restless=sorted(self._restless))
+        self.optimizer._notes.update(
+            functions=self._marks, restless=sorted(self._restless), checks=self._checks
+        )
 
     def _save(self) -> None:
         began = time.monotonic()
-        spent = self.optimizer._driver.best.standing.evaluations
-        if any(number >= spent for number, _ in self._known):
+        if self._ahead():
             return  # The journal is still ahead, and its numbers count from the file as it is.
         self.optimizer.save(self.path)
         self._file.truncate(0)
         self._known = {}
         self._due = began + PATIENCE * (time.monotonic() - began)
 
+    def _ahead(self) -> int:
+        """How many evaluations the journal has, and the optimiser has not."""
+        spent = self.optimizer._driver.best.standing.evaluations - self._checks
+        return sum(bool(number >= spent) for number, _ in self._known)
+
     def _is_journal(self) -> bool:
         opening = b'\n["slsforge"'
         with self.journal.open("rb") as file:
             return opening.startswith(file.read(len(opening)).rstrip(b"\0"))
 
-    def _resume(self, problem: Problem, seeded: bool) -> None:
+    def _resume(self, seeded: bool) -> None:
         state, fresh = checkpoint.read(self.path), self.optimizer
         for name, given in fresh._problem().items():
             if name == "x0" and given.shape != state["problem"]["x0"].shape:
@@ -144,39 +164,48 @@ class Keeper:
                 with suppress(ValueError, TypeError):
                     _, number, name, value, measured = json.loads(line)
                     self._known[number, name] = value, [np.array(m, float) for m in measured]
-        marks, self._restless = saved._notes.get("functions"), set(saved._notes.get("restless", ()))
-        steady = (self._marks.keys() & (marks or {}).keys()) - self._restless
-        if not marks or any(marks[path] != self._marks[path] for path in steady):
-            self._verify(problem)
 
-    def _verify(self, problem: Problem) -> None:
+    def _verify(self, problem: Problem, budget: float, executor: Any) -> None:
         """The code or its data has changed: the best point shows whether the problem has."""
-        best = self.optimizer._driver.best.standing
+        optimizer = self.optimizer
+        best, constraints = optimizer._driver.best.standing, optimizer._constraints
         if not best.evaluations:
             self._known = {}
             return
-        before = np.array([best.fun, best.violation])
-        samples = [self._measure(problem, best.x)]
-        if not _agree(before, samples).all():
-            samples.append(self._measure(problem, best.x))
+        spent = int(best.evaluations) + self._ahead()
+        before, samples, outcomes = np.array([best.fun, best.violation]), [], []
+
+        def receive(_: int, outcome: Outcome) -> None:
+            value, measured = outcome
+            if measured and constraints.widths != tuple(map(len, measured)):
+                self._refuse("a different `constraints`")
+            signed = constraints.signed(constraints.joined(measured)) if measured else np.empty(0)
+            violation = constraints.violation(signed) if measured else 0
+            samples.append(np.array([value, np.inf if np.isnan(violation) else violation]))
+            outcomes.append([value, *signed])
+
+        def measure(count: int) -> None:
+            if spent + len(samples) + count > budget:
+                raise CheckpointError(
+                    f"{self.path} may be the checkpoint of another problem: the functions or their "
+                    f"data have changed, and with {spent} evaluations spent, max_evals leaves too "
+                    f"few to check that. It is left as it is: raise max_evals by {NOISY_SAMPLES}, "
+                    "read Optimizer.load(path).result, or give another path."
+                )
+            evaluate(problem, best.x[None], [0] * count, executor, receive)
+
+        measure(1)
+        if not _agree(before, samples).all() and spent + 1 < budget:
+            measure(1)
             if not _agree(samples[0], samples[1:]).all():
-                samples += [self._measure(problem, best.x) for _ in range(NOISY_SAMPLES - 2)]
+                measure(NOISY_SAMPLES - 2)
         for i in np.flatnonzero(~_agree(before, samples)):
             self._refuse(
                 f"another problem: at its best point the {('value', 'violation')[i]} was "
                 f"{float(before[i])!r}, and is now {float(samples[0][i])!r}"
             )
-
-    def _measure(self, problem: Problem, point: Array) -> Array:
-        """The value and the violation."""
-        value, measured = problem.outcome(point)
-        constraints = self.optimizer._constraints
-        if not measured:
-            return np.array([value, 0])
-        if constraints.widths != tuple(map(len, measured)):
-            self._refuse("a different `constraints`")
-        violation = constraints.violation(constraints.signed(constraints.joined(measured)))
-        return np.array([value, np.inf if np.isnan(violation) else violation])
+        optimizer._count(np.tile(best.x, (len(outcomes), 1)), np.array(outcomes))
+        self._checks += len(outcomes)
 
     def _refuse(self, what: str) -> None:
         raise CheckpointError(

@@ -12,7 +12,7 @@ from slsforge.core.model import Array
 from slsforge.core.slots import Reason
 from slsforge.files.recipes import RecipeLike
 from slsforge.optimize import inputs, result
-from slsforge.optimize.checkpoint import PathLike
+from slsforge.optimize.checkpoint import PathLike, reserved
 from slsforge.optimize.evaluator import Outcome, Problem, evaluate
 from slsforge.optimize.optimizer import Optimizer
 
@@ -83,7 +83,9 @@ def minimize(
         if checkpoint is not None:
             from slsforge.optimize.keeper import Keeper
 
-            keeper = stack.enter_context(Keeper(checkpoint, optimizer, problem, seed is not None))
+            stack.enter_context(reserved(checkpoint))
+            keeper = Keeper(checkpoint, optimizer, problem, seed is not None, budget, executor)
+            stack.enter_context(keeper)
             optimizer = keeper.optimizer
             problem = problem._replace(constraints=optimizer._constraints)
         if progress:

@@ -270,8 +270,9 @@ def test_the_checkpoint_of_another_problem_is_refused_and_kept(path, change, mes
     call = {"fun": shifted_by(1), "x0": X0, "seed": 0, "max_evals": 30, "checkpoint": path}
     sf.minimize(**call)
     content = path.read_bytes()
-    with pytest.raises(sf.CheckpointError, match=message):
-        sf.minimize(**{**call, **change})
+    for budget in (30, 60):
+        with pytest.raises(sf.CheckpointError, match=message):
+            sf.minimize(**{**call, **change, "max_evals": budget})
     assert path.read_bytes() == content
 
 
@@ -291,9 +292,143 @@ def test_a_repaired_objective_goes_on_after_a_check(path, noise, checks):
         lambda x: sphere(x) + noise * random.normal(), X0, max_evals=30, checkpoint=path
     )
     repaired = Logged(lambda x: x @ x + noise * random.normal())
-    assert sf.minimize(repaired, X0, max_evals=50, checkpoint=path).nfev == 50
-    assert repaired.calls == 20 + checks
-    assert repaired.points[0].tolist() == first.x.tolist()
+    with pytest.raises(sf.CheckpointError, match="max_evals leaves too few"):
+        sf.minimize(repaired, X0, max_evals=30, checkpoint=path)
+    assert repaired.calls == 0
+    for budget in (50, 70):
+        assert sf.minimize(repaired, X0, max_evals=budget, checkpoint=path).nfev == budget
+        assert repaired.calls == budget - 30
+    assert sum(point.tolist() == first.x.tolist() for point in repaired.points) == checks
+
+
+def test_a_check_keeps_the_journal_in_step(path, monkeypatch):
+    monkeypatch.setattr("slsforge.optimize.keeper.Keeper._save", lambda self: None)
+    monkeypatch.setattr("slsforge.optimize.keeper.Keeper.__exit__", lambda s, *_: s._file.close())
+    optimizer = sf.Optimizer(TEN, X0, seed=0)
+    drive(optimizer)
+    optimizer.save(path)
+    logs = [Logged(), Logged(lambda x: (x**2).sum()), Logged()]
+    for f, budget in zip(logs, (25, 40, 60), strict=True):
+        sf.minimize(f, X0, recipe=TEN, max_evals=budget, checkpoint=path)
+    assert [f.calls for f in logs] == [15, 15, 20]
+    assert len({point.tobytes() for f in logs for point in f.points}) == 50 - 2
+
+
+def test_other_bookkeeping_repeats_no_evaluation(path):
+    seen, state = [], {"calls": 0}
+
+    def failing(x):
+        state["calls"] += 1
+        if state["calls"] == 12:
+            state["failed"] = True
+            raise RuntimeError
+        seen.append(x.copy())
+        return sphere(x)
+
+    def to_a_file(x):
+        value = sphere(x)
+        with open(f"{path}.log", "a") as log:
+            print(*x, file=log)
+        return value
+
+    late, never = Logged(fails_on=9, error=RuntimeError()), Logged(fails_on=10**9)
+    for f in (failing, late):
+        with pytest.raises(RuntimeError):
+            sf.minimize(f, X0, seed=0, checkpoint=path)
+    for f, budget in ((never, 40), (to_a_file, 60), (sphere, 60)):
+        result = sf.minimize(f, X0, seed=0, max_evals=budget, checkpoint=path)
+    whole = Logged()
+    assert_same_result(result, sf.minimize(whole, X0, seed=0, max_evals=60))
+    points = [*seen, *late.points, *never.points, *np.loadtxt(f"{path}.log")]
+    np.testing.assert_array_equal(points, whole.points)
+
+
+def test_a_script_that_is_killed_once_repeats_no_evaluation(path):
+    script = path.with_name("script.py")
+    script.write_text("""if True:
+        import os, sys, time, slsforge as sf
+        path, last, began, calls = sys.argv[1], int(sys.argv[2]), time.time(), 0
+        def f(x):
+            global calls
+            calls += 1
+            if calls == last:
+                os._exit(9)
+            with open(path + ".log", "a") as log:
+                log.write(f"{time.time() - began} {x[0]}\\n")
+            return x @ x + ("a" in {"a", "b", "c", "d"})
+        sf.minimize(f, [3, 2, 1], max_evals=60, checkpoint=path)""")
+    for last, code in ((37, 9), (0, 0)):
+        assert python(f"import runpy; runpy.run_path({str(script)!r})", path, last) == code
+    first_variable = np.loadtxt(f"{path}.log")[:, 1]
+    assert len(set(first_variable)) == len(first_variable) == 60
+
+
+class Simulator:
+    def __init__(self, shift):
+        self.shift, self.calls = shift, 0
+
+    def run(self, x):
+        self.calls += 1
+        self.value = sphere(x - (self.shift or 0))
+        return 0
+
+    def __call__(self, x):
+        if self.shift == 99 or self.run(x):
+            raise RuntimeError
+        return self.value
+
+
+def in_a_dict(shift):
+    state = {"calls": 0, "shift": shift or 0}
+
+    def f(x):
+        state["calls"] += 1
+        return sphere(x - state["shift"])
+
+    return {"fun": f}
+
+
+def through_a_list(shift):
+    def f(x):
+        terms = [x @ x]
+        terms.append(shift or 0)
+        return sum(terms)
+
+    return {"fun": f}
+
+
+@pytest.mark.parametrize(
+    "problem",
+    [
+        in_a_dict,
+        through_a_list,
+        lambda shift: {"fun": Simulator(shift)},
+        lambda shift: {"fun": lambda x, one: one.run(x) + one.value, "args": Simulator(shift)},
+    ],
+)
+def test_bookkeeping_hides_no_change_of_the_problem(path, problem):
+    sf.minimize(x0=X0, max_evals=20, checkpoint=path, **problem(None))
+    sf.minimize(x0=X0, max_evals=20, checkpoint=path, **problem(None))
+    with pytest.raises(sf.CheckpointError, match="another problem: at its best point"):
+        sf.minimize(x0=X0, max_evals=40, checkpoint=path, **problem(2))
+
+
+def test_a_path_that_is_in_use_is_refused(path):
+    code = """if True:
+        import sys, slsforge as sf
+        try:
+            sf.minimize(sum, [3, 2, 1], max_evals=9, checkpoint=sys.argv[1])
+        except sf.CheckpointError as error:
+            sys.exit(7 * ("in use" in str(error)))"""
+
+    def second_run(_):
+        with pytest.raises(sf.CheckpointError, match="in use by a run"):
+            sf.minimize(sphere, X0, checkpoint=path)
+        assert python(code, path) == 7
+        raise StopIteration
+
+    assert sf.minimize(sphere, X0, checkpoint=path, callback=second_run).stop == ("callback",)
+    assert os.listdir(path.parent) == [path.name]
 
 
 def test_a_journal_without_its_checkpoint_is_not_used(path):
