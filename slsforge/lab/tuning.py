@@ -10,6 +10,7 @@ from slsforge.core.part import Part
 from slsforge.core.plan import plan
 from slsforge.core.recipe import Recipe
 from slsforge.core.slots import SLOTS
+from slsforge.lab.identity import is_users
 from slsforge.lab.space import every_part
 
 #: A setting is multiplied by 2^(k/3), from an eighth to eight times its value.
@@ -24,9 +25,13 @@ class RecipeSpace:
     """
 
     def __init__(self, starts: Sequence[Recipe], vary: Sequence[str], n: int) -> None:
-        self.starts, self.n = starts, n
+        self.starts = starts = [starts[0], *(s for s in starts[1:] if _quick(*s.parts.values()))]
+        self.n = n
         self.choices = {
-            slot: {str(p): p for p in (*(one.parts[slot] for one in starts), *every_part(slot))}
+            slot: {
+                str(p): p
+                for p in (*(one.parts[slot] for one in starts), *filter(_quick, every_part(slot)))
+            }
             for slot in SLOTS
             if slot in vary
         }
@@ -71,6 +76,12 @@ class RecipeSpace:
         recipe = recipe.replace(**changes)
         plan(recipe, self.n)
         return recipe
+
+
+def _quick(*parts: Part) -> bool:
+    """A built-in part that is not batched would make the search hundreds of times as slow."""
+    every = [inner for part in parts for inner in part.walk()]
+    return all(inner.batched or is_users(type(inner).__module__) for inner in every)
 
 
 def _numbers(
