@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from slsforge.core.generation import Generation
-from slsforge.core.loop import Loop
+from slsforge.core.loop import OUT_OF_RANGE, Loop
 from slsforge.core.model import Array
 from slsforge.core.population import Population
 from slsforge.core.recipe import Recipe
@@ -16,9 +16,12 @@ from slsforge.optimize.frame import Frame
 from slsforge.optimize.history import Recorder
 from slsforge.optimize.lagrangian import Lagrangian, with_values
 from slsforge.optimize.space import Space
+from slsforge.parts.restart.reasons import DIVERGED
 
 RETREAT = 0.9
 """The factor on the step after a generation with no valid value."""
+RUNAWAY = 1e10
+"""The deviation, over sigma0, from which a model that breaks down has diverged."""
 
 
 class Driver:
@@ -109,6 +112,7 @@ class Driver:
                     self.lagrangians.pop(run, None)
             if loop not in self.search.loops:
                 return
+            self._name_divergence(loop)
         if self.lagrangians:
             self._adapt(loop, generation)
         best = generation.values.T[0]
@@ -116,6 +120,14 @@ class Driver:
             self._retreat(loop)
         if not self.space.open:
             self.frame.confine(loop)
+
+    @np.errstate(all="ignore")
+    def _name_divergence(self, loop: Loop) -> None:
+        """A model that runs away may break down before the recipe's own rule has noticed."""
+        stops, wide = self.search.stops, loop.model.deviations.max(axis=-1) / self.frame.sigma
+        for run in loop.runs.reshape(-1)[np.ravel(wide > RUNAWAY)].tolist():
+            if stops[run] == (OUT_OF_RANGE,):
+                stops[run] = (DIVERGED, OUT_OF_RANGE)
 
     def _retreat(self, loop: Loop) -> None:
         """A generation with no valid value ranks by chance, and would wander off for good.

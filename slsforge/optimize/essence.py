@@ -13,9 +13,24 @@ from functools import lru_cache
 from typing import NamedTuple
 
 READERS = frozenset(
-    ("len", "int", "float", "str", "repr", "list", "tuple", "hex", "join", "dumps", "any", "all")
-    + ("array", "asarray", "copy", "tolist", "tobytes", "isnan", "isfinite")
-    + ("time", "monotonic", "perf_counter", "exists", "getpid", "getenv", "get")
+    (
+        *(
+            "len",
+            "int",
+            "float",
+            "str",
+            "repr",
+            "list",
+            "tuple",
+            "hex",
+            "join",
+            "dumps",
+            "any",
+            "all",
+        ),
+        *("array", "asarray", "copy", "tolist", "tobytes", "isnan", "isfinite"),
+        *("time", "monotonic", "perf_counter", "exists", "getpid", "getenv", "get"),
+    )
 )
 """The names of calls that change nothing."""
 OUTPUT = frozenset(("print", "sleep", "debug", "info", "warning"))

@@ -8,7 +8,7 @@ from slsforge.core.model import Array
 from slsforge.core.population import Population
 from slsforge.optimize import warm
 from slsforge.optimize.driver import Driver
-from slsforge.optimize.ledger import Ledger, Lot, key
+from slsforge.optimize.ledger import Ledger, Lot, as_float32, key
 
 MOST_LATE = 20_000
 """How many points of past generations are still recognised; older ones count as the user's own."""
@@ -78,6 +78,7 @@ class Exchange:
         points = points.reshape(-1, *points.shape[-2:])
         outcomes = outcomes.reshape(-1, *outcomes.shape[-2:])
         x0 = np.atleast_2d(self.driver.space.x0)
+        fillers = (x0, as_float32(x0)) if self._filler.any() else ()
         real, (foreign, own) = np.ones((len(x0), count), bool), np.zeros((2, len(x0), count), bool)
         for ledger in self.ledgers:
             ledger.index()
@@ -87,7 +88,7 @@ class Exchange:
                     name = key(run, point)
                     if ledger.take(name, outcomes[run, column]):
                         continue
-                    if self._filler[run] and (point == x0[run]).all():
+                    if self._filler[run] and any((point == x[run]).all() for x in fillers):
                         self._filler[run] -= 1
                         real[run, column] = False
                     else:

@@ -74,6 +74,7 @@ class Lagrangian:
         found = merits[rows] == remembered
 
         # A merit that a part has averaged or predicted is not found; its neighbour stands in.
+        guessed = ~found & np.isfinite(remembered)
         selected = known[rows[: len(shares)]]
         shares = shares * np.isfinite(selected).all(axis=1)
         window = max(len(self.usual), 2 * (len(self.equal) + FEWEST))
@@ -83,11 +84,13 @@ class Lagrangian:
             if not self.weights.all():
                 self._begin(np.concatenate((self.recent, _finite(self.fresh))))
             if self.middle is not None and not self._settled(middle):
-                self._update(middle, self.middle)
+                self._update(middle, self.middle, len(self.fresh) + int(guessed.sum()))
             self.middle = middle
         self.kept = known[np.unique(rows[found])]
         self.fresh = self.usual = self.fresh[:0]
-        return np.where(found, self._merit(known)[rows], remembered)
+        new = self._merit(known)[rows]
+        moved = remembered + (new - merits[rows])
+        return np.where(found, new, np.where(np.isfinite(moved), moved, remembered))
 
     def _merit(self, outcomes: Array) -> Array:
         f, g = outcomes[..., 0], outcomes[..., 1:]
@@ -119,9 +122,10 @@ class Lagrangian:
             and holds(g, self.equal).any()
         )
 
-    def _update(self, middle: Array, before: Array) -> None:
-        # A generation that is smaller than CMA-ES's knows less, and so changes less.
-        pace = min(1, max(1, len(self.fresh)) / (4 + int(3 * math.log(self.n))))
+    def _update(self, middle: Array, before: Array, ranked: int) -> None:
+        # A generation that is smaller than CMA-ES's knows less, and so changes less. Points
+        # that a model has `ranked` count too: they move the search as fast as evaluated ones.
+        pace = min(1, max(1, ranked) / (4 + int(3 * math.log(self.n))))
         spread = self.recent[:, 1:].std(axis=0) + 1e-300
         g, move = middle[1:] + self.shift, middle[1:] - before[1:]
         distance = np.clip(g / spread, -30, 30)

@@ -21,6 +21,11 @@ def key(run: int, point: Array) -> bytes:
     return hashlib.blake2b((point + 0.0).tobytes(), digest_size=12, salt=b"%d" % run).digest()
 
 
+@np.errstate(all="ignore")
+def as_float32(points: Array) -> Array:
+    return points.astype(np.float32).astype(float)
+
+
 @attrs.define(eq=False)
 class Lot:
     """Points in the user's coordinates, (..., k, n), of which the first `issued` are handed out.
@@ -74,6 +79,8 @@ class Ledger:
         self.foreign: list[Lot] = []
         self.own: Any = 0
         self._index: dict[bytes, deque[tuple[Lot, tuple[int, ...]]]] = {}
+        self._cast: dict[bytes, deque[bytes]] = {}
+        """The keys in `_index`, by the keys of the same points as float32."""
 
     @property
     def lots(self) -> list[Lot]:
@@ -121,9 +128,12 @@ class Ledger:
             yield lot.points[..., rows, :], None if lot.needed is None else lot.needed[..., rows]
 
     def take(self, name: bytes, outcome: Array) -> bool:
-        """Give an outcome to the earliest point that is out under that key, if there is one."""
-        if not (places := self._index.get(name)):
-            return False
+        """Give an outcome to the earliest point out under that key, as it is or as float32."""
+        originals = self._cast.get(name)
+        while not (places := self._index.get(name)):
+            if not originals:
+                return False
+            name = originals.popleft()
         lot, place = places.popleft()
         lot.fill(place, outcome)
         if not places:
@@ -134,9 +144,12 @@ class Ledger:
         """The places of the points that are out, by key."""
         for lot in self.lots:
             if lot.indexed < lot.issued:
+                cast = as_float32(lot.points[..., lot.indexed : lot.issued, :])
                 for *row, column in np.argwhere(lot.out()[..., lot.indexed :]).tolist():
                     place = (*row, column + lot.indexed)
-                    name = key(int(self.loop.runs[tuple(row)]), lot.points[place])
+                    run = int(self.loop.runs[tuple(row)])
+                    name = key(run, lot.points[place])
+                    self._cast.setdefault(key(run, cast[(*row, column)]), deque()).append(name)
                     self._index.setdefault(name, deque()).append((lot, place))
                 lot.indexed = lot.issued
         return self._index

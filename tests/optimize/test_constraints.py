@@ -187,3 +187,26 @@ def test_a_constraint_that_raises_changes_nothing():
 def test_bad_constraints_are_refused(constraints, message):
     with pytest.raises((TypeError, ValueError), match=message):
         sf.minimize(sphere, [1, 1, 1], constraints=constraints, max_evals=20)
+
+
+def test_a_surrogate_keeps_its_saving_under_a_constraint():
+    result = sf.minimize(
+        sphere,
+        [3, 2, 1, 1],
+        recipe="lq-cma-es",
+        constraints=LinearConstraint(np.ones(4), 2, np.inf),
+        target=1 + 1e-6,
+        max_evals=400,
+        seed=1,
+    )
+    assert result.success
+
+
+def test_ancestors_are_rated_again_with_their_descendant():
+    optimizer = sf.Optimizer(
+        "active-one-plus-one-cma-es", [3, 2], constraints=LinearConstraint([1, 1], 2, 9), seed=0
+    )
+    for _ in range(8):
+        drive(optimizer, rounds=10)
+        (loop,) = optimizer._driver.search.loops
+        assert loop.states["usage"].values[0] == loop.previous.values[0]

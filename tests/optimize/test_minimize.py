@@ -353,3 +353,11 @@ def test_memory_stays_flat_over_a_million_evaluations(options):
     assert optimizer.result.nfev == 10**6
     assert 10_000 < late < early + 300_000
     assert optimizer.result.fun == pytest.approx(0.5 if options else 0, abs=1e-9)
+
+
+def test_a_breakdown_on_the_way_to_infinity_says_that_it_diverged():
+    result = sf.minimize(
+        lambda x: x[:, 0] - 2 * x[:, 1], np.zeros(3), recipe="enes", seed=1, vectorized=True
+    )
+    assert result.stop[0] == "diverged"
+    assert result.message.startswith("The search diverged")

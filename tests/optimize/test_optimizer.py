@@ -299,3 +299,25 @@ def test_a_batch_stops_when_all_its_runs_have():
     while not optimizer.stop:
         assert drive(optimizer).shape == (4, 4, 1)
     assert optimizer.result.success.all()
+
+
+@pytest.mark.parametrize("name", ["one-plus-one-es", "lq-cma-es", "uh-cma-es", "two-point"])
+def test_points_cast_to_float32_are_still_the_asked_ones(name):
+    cast, exact = (sf.Optimizer(RECIPES[name], X0, seed=0) for _ in range(2))
+    for _ in range(25):
+        points = cast.ask().astype(np.float32)
+        cast.tell(points, sphere(points))
+        exact.tell(exact.ask(), sphere(points))
+    assert_same_model(cast, exact)
+    assert cast.result.fun == sphere(cast.result.x.astype(np.float32))
+
+
+def test_filler_cast_to_float32_is_still_filler():
+    optimizer, real = sf.Optimizer("enes", [0.1, 0.2, 0.3], seed=0, runs=3), 0
+    for _ in range(10):
+        points, needed = optimizer.ask().astype(np.float32), optimizer.needed
+        optimizer.tell(points, np.where(needed, sphere(points), -1))
+        real += needed.sum(axis=-1)
+    assert len(set(real)) > 1
+    np.testing.assert_array_equal(optimizer.result.nfev, real)
+    assert (optimizer.result.fun >= 0).all()

@@ -18,7 +18,10 @@ KEPT_SHARE = 0.75
 
 
 class Archive(NamedTuple):
-    """Evaluated points with finite values, newest first."""
+    """Evaluated points with finite values, newest first.
+
+    Under constraints, a field named `values` is rated again, so old and new ones fit one model.
+    """
 
     points: Array
     values: Array

@@ -1,5 +1,7 @@
 """Weights that depend on how a point compares with its forebears."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from slsforge.core.generation import Generation, Weights
@@ -8,6 +10,12 @@ from slsforge.core.part import Features, part
 from slsforge.core.settings import count
 from slsforge.parts.heredity import fresh, successes
 from slsforge.parts.usage.ranks import Selected
+
+
+class Ancestors(NamedTuple):
+    """The parent first. Under constraints, a field of this name is rated again."""
+
+    values: Array
 
 
 @part("successful")
@@ -23,23 +31,25 @@ class Successful(Selected):
         None, "How far back, the parent being 1; if not set, no weight is negative.", at_most=1000
     )
 
-    def init(self, setup: Setup) -> Array | None:
-        """The state is the values of the ancestors, the parent first."""
-        return None if self.ancestor is None else np.full((*setup.batch, self.ancestor), np.inf)
+    def init(self, setup: Setup) -> Ancestors | None:
+        if self.ancestor is None:
+            return None
+        return Ancestors(np.full((*setup.batch, self.ancestor), np.inf))
 
-    def update(self, state: Array | None, generation: Generation) -> Array | None:
+    def update(self, state: Ancestors | None, generation: Generation) -> Ancestors | None:
         if state is None:
             return None
         selected = generation.selected_count
         renewed = generation.shared(fresh)[..., :selected].any(axis=-1, keepdims=True)
         parent = generation.values[..., (selected - 1) // 2, None]
-        return np.where(renewed, np.concatenate((parent, state[..., :-1]), axis=-1), state)
+        line = np.concatenate((parent, state.values[..., :-1]), axis=-1)
+        return Ancestors(np.where(renewed, line, state.values))
 
-    def weigh(self, state: Array | None, generation: Generation, by_rank: Weights) -> Weights:
+    def weigh(self, state: Ancestors | None, generation: Generation, by_rank: Weights) -> Weights:
         selected = generation.selected_count
         signed = by_rank.signed * generation.shared(successes).points[..., :selected]
         if state is not None:
-            new, ancestor = generation.shared(fresh), state[..., -1:]
+            new, ancestor = generation.shared(fresh), state.values[..., -1:]
             worse = new & ~(generation.values <= ancestor) & (ancestor < np.inf)
             negative = worse[..., selected:] / -np.maximum(new.sum(axis=-1, keepdims=True), 1)
             signed = np.concatenate((signed, negative), axis=-1)
