@@ -48,12 +48,13 @@ class Essence(NamedTuple):
     wrapped: str | None
 
 
+@lru_cache(maxsize=256)  # Also keeps the answer steady if the file is edited during a run.
 def essence(code: types.CodeType, bound: bool) -> Essence | None:
     """None where the source is not at hand, or has been edited since it was loaded."""
     node = _definition(code)
     if node is None:
         return None
-    whole = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
+    whole: list[ast.stmt] = [ast.Return(node.body)] if isinstance(node, ast.Lambda) else node.body
     live: set[str] = set()
     while not (mentions := set(_mentions(body := _kept(whole, live)))) <= live:
         live |= mentions

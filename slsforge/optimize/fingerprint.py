@@ -29,13 +29,16 @@ def fingerprint(things: dict[str, Any], skipped: Any = ()) -> dict[str, str]:
     seen: dict[int, Any] = {}
     waiting = [(name, thing, 0) for name, thing in things.items()]
     for path, thing, depth in waiting:
-        if path in skipped or len(marks) >= MOST_MARKS:
+        if path in skipped:
             continue
         contents = None if depth else _essential(thing)
         marks[path] = type(thing).__qualname__ if contents is None else "function"
-        if contents is None and (contents := _contents(thing)) is None:
+        room = depth < DEEPEST and len(waiting) < MOST_MARKS
+        if contents is None and (room or callable(thing)):
+            contents = _contents(thing)
+        if contents is None:
             marks[path] = _digest(thing)
-        elif depth < DEEPEST and not (depth and id(thing) in seen):
+        elif room and not (depth and id(thing) in seen):
             seen.update({id(thing): thing} if depth else {})
             waiting += [(f"{path}.{key}", inner, depth + 1) for key, inner in contents]
     return marks

@@ -13,6 +13,7 @@ from scipy.optimize import LinearConstraint, NonlinearConstraint
 import slsforge as sf
 from slsforge.lab import problems
 from slsforge.optimize import checkpoint
+from slsforge.optimize.fingerprint import fingerprint
 from tests.optimize.common import (
     RECIPES,
     TEN,
@@ -443,3 +444,16 @@ def test_a_journal_without_its_checkpoint_is_not_used(path):
     with pytest.raises(sf.CheckpointError, match="in the way"):
         sf.minimize(sphere, X0, seed=0, checkpoint=path)
     assert journal.read_text() == "my diary"
+
+
+def test_a_change_deep_in_large_data_is_seen():
+    def data(last):
+        deep = last
+        for _ in range(12):
+            deep = {"inner": deep}
+        wide = {str(i): dict.fromkeys(map(str, range(50)), 0) for i in range(50)}
+        wide["49"]["49"] = last
+        return deep, wide
+
+    for one, other in zip(data(1), data(2), strict=True):
+        assert fingerprint({"args0": one}) != fingerprint({"args0": other})
