@@ -82,6 +82,8 @@ class Driver:
 
     def tell(self, loop: Loop, values: Array, extra: Population | None) -> bool:
         """Answer the loop's request, and say whether that ended its generation."""
+        if self.space.rounded and _is_plain(loop):
+            self.frame.center_jumps(loop, values)
         if self.space.bounded and ((law := loop.model.law).switched or not law.base.gaussian):
             self.frame.wrap(loop)
         generation = self.search.tell(loop, values, extra)
@@ -207,3 +209,12 @@ class Driver:
             self.lagrangians[run] = Lagrangian(self.search.n, self.constraints.equal)
             vars(self.lagrangians[run]).update(stored)
         self._restarts = np.array([len(attempts) for attempts in self.search.attempts])
+
+
+def _is_plain(loop: Loop) -> bool:
+    """Whether the request is one value for each offspring, all drawn alike, to select several."""
+    offspring, request = loop.offspring, loop.request
+    assert offspring is not None
+    assert request is not None
+    alike = offspring.plain and not offspring.traits and loop.sizes.selected > 1
+    return alike and np.array_equal(request.points, offspring.points)

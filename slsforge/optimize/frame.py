@@ -8,7 +8,7 @@ import numpy as np
 
 from slsforge.core.loop import Loop
 from slsforge.core.model import Array, Model
-from slsforge.core.operators import Operator
+from slsforge.core.operators import Operator, per_run
 from slsforge.core.tree import lazy
 from slsforge.optimize.space import Space
 
@@ -94,6 +94,41 @@ class Frame:
         if turns.any():
             points = np.where(turns == 0, offspring.points, offspring.points - turns * period)
             loop.offspring = attrs.evolve(offspring, points=points).measured(loop.model)
+
+    @np.errstate(all="ignore")
+    def center_jumps(self, loop: Loop, values: Array) -> None:
+        """Move good offspring that have left the center's whole number to the middle of their own.
+
+        Most land just over the edge, and would hardly move the center. The other good ones make up
+        for that shift, as far as they can by moving to their own middle (Marty et al. 2024). No
+        value changes, and no draw becomes much longer than a usual one.
+        """
+        offspring, model, n = loop.offspring, loop.model, loop.sizes.n
+        assert offspring is not None
+        places = self._unfolded(loop.runs, offspring.points)
+        home = np.rint(self._unfolded(loop.runs, model.center[..., None, :]))
+        ranks = values.argsort(kind="stable").argsort()
+        good = (ranks * loop.sizes.offspring < loop.sizes.selected * offspring.size)[..., None]
+        good = good & self.space.whole
+        jumped, to_middle = good & (np.rint(places) != home), np.rint(places) - places
+        if not jumped.any():
+            return
+        shift = (jumped * to_middle).sum(axis=-2, keepdims=True)
+        room = (good & ~jumped & (to_middle * shift < 0)) * to_middle
+        share = np.fmin(1, abs(shift / room.sum(axis=-2, keepdims=True)))
+        moves = (jumped * to_middle + share * room) / self.scale[loop.runs, None]
+        steps = moves / per_run(model.step, 2)
+        draws = offspring.draws + model.shape.solve(steps)
+        before, after = (
+            np.linalg.norm(z, axis=-1, keepdims=True) for z in (offspring.draws, draws)
+        )
+        mild = after <= np.maximum(before, n**0.5) + 2
+        loop.offspring = attrs.evolve(
+            offspring,
+            points=np.where(mild, offspring.points + moves, offspring.points),
+            steps=np.where(mild, offspring.steps + steps, offspring.steps),
+            draws=np.where(mild, draws, offspring.draws),
+        )
 
     def reset(self, run: int) -> None:
         self.scale[run], self.anchor[run], self.pivot[run] = self.unit, 0, 0

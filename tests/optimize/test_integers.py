@@ -89,3 +89,29 @@ def test_integers_under_a_constraint():
 def test_bad_integers_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         sf.Optimizer("cma-es", [0.5] * 3, **options)
+
+
+def test_centering_moves_no_point_off_its_value():
+    options = {"bounds": [(-3, 4), (0, 1), (None, 9), (0, 9)], "integrality": [1, 1, 1, 0]}
+    optimizer, moved = sf.Optimizer("cma-es", [3, 1, 5, 5], 2, seed=0, runs=4, **options), 0
+    driver = optimizer._driver
+    for _ in range(20):
+        points, (loop,) = optimizer.ask(), driver.search.loops
+        drawn = loop.offspring
+        driver.frame.center_jumps(loop, sphere(points))
+        centered, loop.offspring = loop.offspring, drawn
+        moved += (centered.points != drawn.points).sum()
+        np.testing.assert_array_equal(driver.outward(loop, centered.points), points)
+        np.testing.assert_allclose(
+            loop.model.shape.apply(centered.draws), centered.steps, atol=1e-9
+        )
+        optimizer.tell(points, sphere(points))
+    assert moved > 100
+
+
+def test_integers_of_very_different_weight_are_found_quickly():
+    # Without centering, most runs take longer than this.
+    weights = np.logspace(0, 6, 10)
+    optimizer = sf.Optimizer("active-cma-es", [4] * 10, 2, integrality=True, seed=0, runs=30)
+    drive(optimizer, lambda x: x**2 @ weights, 250)
+    assert (optimizer.result.fun == 0).mean() >= 0.7
