@@ -46,6 +46,8 @@ class SuccessRule(Step):
         succeeded, by_chance = generation.shared(successes)
         origin = generation.population.origin
         drawn = (origin != Origin.SURVIVOR) & (origin != Origin.FOREIGN)
+        # Where the user has altered every point, those are all there is to judge by.
+        drawn = drawn | (~drawn.any(axis=-1, keepdims=True) & (origin == Origin.FOREIGN))
         trials = drawn.sum(axis=-1)
         share = (succeeded & drawn).sum(axis=-1) / np.maximum(trials, 1)
         share = (share - by_chance) / (1 - by_chance)
