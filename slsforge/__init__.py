@@ -47,6 +47,12 @@ _ON_DEMAND = {
 
 def __getattr__(name: str) -> _Any:
     """The names whose modules are slow to import, or need an extra."""
+    if name == "__version__":
+        return _import_module("importlib.metadata").version("slsforge")
     if name not in _ON_DEMAND:
         raise AttributeError(f"module 'slsforge' has no attribute {name!r}")
     return getattr(_import_module(_ON_DEMAND[name]), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_ON_DEMAND]

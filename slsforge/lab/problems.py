@@ -235,6 +235,8 @@ class Problem:
                 f'The start of "{self.name}" has {len(self.start)} variables, but the dimension '
                 f"is {n}. Give one number for all variables, or {n} of them."
             )
+        if self.function is rosenbrock and n < 2:
+            raise ValueError(f'"{self.name}" needs at least 2 variables, not {n}.')
         return np.full(n, self.start, float)
 
 
