@@ -9,6 +9,7 @@ from slsforge.core import tree
 from slsforge.core.generation import Generation, Sampling, Weights
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Law, Model, Setup, Start
+from slsforge.core.operators import squared_length
 from slsforge.core.plan import Plan
 from slsforge.core.population import Offspring, Origin, Population, Request
 from slsforge.core.slots import Reason
@@ -154,7 +155,7 @@ class Loop:
         """Take the next model. A run whose numbers are out of range keeps its last one."""
         model = generation.next_model
         variance = model.step * model.step * model.shape.trace
-        size = np.vecdot(model.center, model.center) + variance
+        size = squared_length(model.center) + variance
         sound = (size < LARGEST**2) & (variance > SMALLEST**2)
         generation.reasons = {why: holds for why, holds in reasons.items() if _any(holds)}
         if not _any(~sound):

@@ -79,10 +79,10 @@ class Dense(Operator):
     matrix: Array
 
     def apply(self, draws: Array) -> Array:
-        return draws @ self.matrix.mT
+        return product(draws, self.matrix.mT)
 
     def solve(self, steps: Array) -> Array:
-        return steps @ self.inverse.mT
+        return product(steps, self.inverse.mT)
 
     @lazy
     def inverse(self) -> Array:
@@ -94,8 +94,7 @@ class Dense(Operator):
 
     @lazy
     def trace(self) -> Array:
-        entries = self.matrix.reshape(*self.matrix.shape[:-2], -1)
-        return np.vecdot(entries, entries)
+        return squared_length(self.matrix.reshape(*self.matrix.shape[:-2], -1))
 
     def dense(self) -> Array:
         return self.matrix
@@ -135,6 +134,16 @@ def per_run(numbers: Any, axes: int = 1) -> Any:
     return numbers[(..., *(None,) * axes)] if isinstance(numbers, np.ndarray) else numbers
 
 
+def product(left: Array, right: Array) -> Array:
+    """`left @ right`. For a single run `dot` takes a third of the time; it knows no run axis."""
+    return left.dot(right) if left.ndim == right.ndim == 2 else left @ right
+
+
+def squared_length(vectors: Array) -> Array:
+    """Of one vector per run."""
+    return vectors.dot(vectors) if vectors.ndim == 1 else np.vecdot(vectors, vectors)
+
+
 def each_matrix(
     function: Callable[[Array], Array],
     matrices: Array,
@@ -157,6 +166,6 @@ def spectral(function: Callable[[Array], Array], matrices: Array) -> Array:
 
     def through_eigenvalues(symmetric: Array) -> Array:
         values, vectors = np.linalg.eigh(symmetric)
-        return (vectors * function(values)[..., None, :]) @ vectors.mT
+        return product(vectors * function(values)[..., None, :], vectors.mT)
 
     return each_matrix(through_eigenvalues, matrices)

@@ -6,7 +6,7 @@ import numpy as np
 
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Counts, Setup, Sizes
-from slsforge.core.operators import Dense, Operator, each_matrix, per_run, spectral
+from slsforge.core.operators import Dense, Operator, each_matrix, per_run, product, spectral
 from slsforge.core.part import Features, part
 from slsforge.core.settings import choice, count
 from slsforge.parts.shape.estimated import Change, Estimated
@@ -56,7 +56,7 @@ class Full(Estimated):
         memory, generation = lesson.memory, lesson.generation
         linear, n = memory.linear, generation.sizes.n
         rows = change.rows(whitened=not linear)
-        learned = rows.mT @ (change.weights[..., None] * rows)
+        learned = product(rows.mT, change.weights[..., None] * rows)
         if linear:
             learned += per_run(1 - change.mass, 2) * state.learned
         else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup, Sizes, expected_length
+from slsforge.core.operators import squared_length
 from slsforge.core.part import part
 from slsforge.core.settings import flag, number
 from slsforge.core.slots import Step
@@ -58,7 +59,7 @@ class Cumulative(Step):
         turn = generation.published.get("turn")
         old = state.path if turn is None else np.matvec(turn, state.path)
         path = (1 - rate) * old + math.sqrt(rate * (2 - rate)) * move
-        length = np.sqrt(np.vecdot(path, path))
+        length = np.sqrt(squared_length(path))
         filled = 1 - (1 - rate) ** (2 * generation.number + 2) if self.warm_up else 1
         return SearchPath(path, length, length >= self.growing_above * math.sqrt(filled))
 
