@@ -43,7 +43,7 @@ def _slot(**default: None) -> Any:
     return attrs.field(converter=attrs.Converter(_answer, takes_field=True), **default)  # type: ignore[call-overload]
 
 
-@attrs.frozen(kw_only=True, slots=False)
+@attrs.frozen(kw_only=True, slots=False, repr=False)
 class Recipe:
     """The answers to Pošík's eight questions, and the three optional slots.
 
@@ -147,6 +147,9 @@ class Recipe:
     def find(name: Any) -> "Recipe":
         """The recipe of a name or a path. The layer that reads files supplies this."""
         raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return f"<Recipe {self.name}: {', '.join(part.name for part in self.parts.values())}>"
 
     def _repr_html_(self) -> str:
         return explanation.html(self)
