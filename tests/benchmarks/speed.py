@@ -1,6 +1,6 @@
 """CPU time per evaluation of active CMA-ES, beside pycma, cmaes and modcma, on one thread.
 
-    python -m tests.benchmarks.speed [--dimensions 2 10 40 200] [--repeats 5]
+    python -m tests.benchmarks.speed [--dimensions 2 10 40 200] [--repeats 3]
 
 Each timing includes building the optimiser. One run calls a scalar Python objective row by row,
 for every library alike; a batch calls the same objective on all rows at once. The libraries take
@@ -108,7 +108,7 @@ def microseconds(solver, n):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--dimensions", type=int, nargs="+", default=[2, 10, 40, 200])
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
     print(f"CPU µs per evaluation; Python {platform.python_version()}, NumPy {np.__version__}\n")
     print("| n | " + " | ".join(SOLVERS) + " |\n" + "|---" * (len(SOLVERS) + 1) + "|")
