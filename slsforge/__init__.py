@@ -11,6 +11,7 @@ from slsforge.core.errors import RecipeError as RecipeError
 from slsforge.core.generation import Weights as Weights
 from slsforge.core.model import Counts as Counts
 from slsforge.core.model import Start as Start
+from slsforge.core.on_demand import on_demand as _on_demand
 from slsforge.core.part import Need as Need
 from slsforge.core.part import part as part
 from slsforge.core.population import Request as Request
@@ -39,9 +40,9 @@ from slsforge.optimize.minimize import minimize as minimize
 from slsforge.optimize.optimizer import Optimizer as Optimizer
 
 _ON_DEMAND = {
-    "check_part": "slsforge.lab.check",
-    "OptunaSampler": "slsforge.optimize.optuna_sampler",
-    "scipy_method": "slsforge.optimize.scipy_method",
+    "check_part": "lab.check",
+    "OptunaSampler": "optimize.optuna_sampler",
+    "scipy_method": "optimize.scipy_method",
 }
 
 
@@ -49,9 +50,7 @@ def __getattr__(name: str) -> _Any:
     """The names whose modules are slow to import, or need an extra."""
     if name == "__version__":
         return _import_module("importlib.metadata").version("slsforge")
-    if name not in _ON_DEMAND:
-        raise AttributeError(f"module 'slsforge' has no attribute {name!r}")
-    return getattr(_import_module(_ON_DEMAND[name]), name)
+    return _on_demand(__name__, _ON_DEMAND)(name)
 
 
 def __dir__() -> list[str]:

@@ -3,8 +3,9 @@
 The names below load on first use, so that `slsforge.lab.problems` stays quick to import.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from slsforge.core.on_demand import on_demand
 
 if TYPE_CHECKING:
     from slsforge.lab.analysis import views as views
@@ -35,12 +36,7 @@ _HOMES = {
     "views": "analysis",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+__getattr__ = on_demand(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,6 @@
 """Theory, pictures, diagnosis, the figures of the papers and the playground."""
 
-from importlib import import_module
-from typing import Any
+from slsforge.core.on_demand import on_demand
 
 _ON_DEMAND = {
     "plot_run": "plots",
@@ -13,10 +12,4 @@ _ON_DEMAND = {
     "Task": "tasks",
 }
 __all__ = list(_ON_DEMAND)
-
-
-def __getattr__(name: str) -> Any:
-    """Loads matplotlib only for those who draw."""
-    if name not in _ON_DEMAND:
-        raise AttributeError(f"module 'slsforge.teach' has no attribute {name!r}")
-    return getattr(import_module(f"slsforge.teach.{_ON_DEMAND[name]}"), name)
+__getattr__ = on_demand(__name__, _ON_DEMAND)
