@@ -7,6 +7,7 @@ import numpy as np
 
 from slsforge.core.model import Array, Model, Sizes
 from slsforge.core.population import Population
+from slsforge.core.runs import in_all
 from slsforge.core.stream import Stream
 from slsforge.core.tree import lazy
 
@@ -45,8 +46,8 @@ class Weights:
     @lazy
     def teaching(self) -> Array | None:
         """Whether any point has a signed weight, per run; None if so in every run."""
-        teaching = (self.signed != 0).any(axis=-1)
-        return None if teaching.all() else teaching
+        teaching = self.signed.any(axis=-1)
+        return None if in_all(teaching) else teaching
 
     def shared(self, function: Callable[..., T], *numbers: float) -> T:
         """`function(self, *numbers)`, remembered for as long as weights and numbers stay."""
@@ -64,13 +65,13 @@ class Moment:
     arrays: this generation's from an earlier slot, the last one's from a later slot.
     """
 
-    def __init__(self, loop: "Loop") -> None:
+    def __init__(self, loop: "Loop", slot: str) -> None:
         self.model: Model = loop.model
         self.sizes: Sizes = loop.sizes
         self.number: int = loop.number
         self.previous: Population | None = loop.previous
         self.published: dict[str, Array] = loop.published
-        self.slot = ""
+        self.slot = slot
         self._loop = loop
 
     @property
@@ -82,7 +83,9 @@ class Moment:
 class Sampling(Moment):
     """What a part sees while `count` points are drawn, evaluated and selected."""
 
-    count: int
+    def __init__(self, loop: "Loop", slot: str, count: int) -> None:
+        Moment.__init__(self, loop, slot)
+        self.count = count
 
     @lazy
     def parents(self) -> Array | None:
@@ -119,12 +122,14 @@ class Generation(Moment):
     states: dict[str, Any]
 
     def __init__(self, loop: "Loop", ranked: Population, selected_count: int) -> None:
-        super().__init__(loop)
-        self.published = dict(self.published)
+        Moment.__init__(self, loop, "")
+        self.published = self.published.copy()
         self.population, self.selected_count = ranked, selected_count
         self.points, self.values, self.traits = ranked.points, ranked.values, ranked.traits
         self.steps, self.draws = ranked.steps, ranked.draws
         self._shared: dict[Any, Any] = {}
+        if ranked.plain:
+            self.whitened = ranked.draws
 
     @property
     def selected(self) -> Array:
@@ -144,7 +149,7 @@ class Generation(Moment):
     @lazy
     def whitened(self) -> Array:
         """A⁻¹ applied to the steps: the draws themselves, unless a point was moved or kept."""
-        return self.draws if self.population.plain else self.model.shape.solve(self.steps)
+        return self.model.shape.solve(self.steps)
 
     @lazy
     def gaussian(self) -> Array:
@@ -155,9 +160,9 @@ class Generation(Moment):
         """The weighted sum of the first rows of (..., k, m); by default with positive weights."""
         if weights is None:
             weights = self.weights.positive
-        rows = rows[..., : weights.shape[-1], :]
-        # `dot` takes a third of the time, but knows no run axis.
-        return weights.dot(rows) if rows.ndim == 2 else np.vecmat(weights, rows)
+        if rows.ndim == 2:  # `dot` takes a third of the time, but knows no run axis.
+            return weights.dot(rows[: weights.shape[-1]])
+        return np.vecmat(weights, rows[..., : weights.shape[-1], :])
 
     def shared(self, function: Callable[["Generation"], T]) -> T:
         """`function(self)`, computed once for all the parts that ask."""

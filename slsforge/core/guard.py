@@ -10,10 +10,11 @@ from slsforge.core import tree
 from slsforge.core.errors import PartError, RecipeError, shown
 from slsforge.core.generation import Generation, Moment, Weights
 from slsforge.core.lesson import Lesson, Vectors
-from slsforge.core.model import Counts, Model, Start
+from slsforge.core.model import Counts, Model, Sizes, Start
 from slsforge.core.operators import Operator
 from slsforge.core.part import Part
 from slsforge.core.population import Offspring, Population, Request
+from slsforge.core.runs import in_all
 from slsforge.core.slots import Base, Proposing, Reason
 
 _IDLE = (Part.update, Part.publish, Proposing.propose)
@@ -52,8 +53,7 @@ class Guard:
             return member
 
         def checked(*arguments: Any) -> Any:
-            for argument in arguments:
-                _protect(argument)
+            _protect(*arguments)
             try:
                 result = member(*arguments)
             except (PartError, RecipeError):
@@ -222,14 +222,14 @@ def _numbers(value: Any, shape: tuple[int, ...], what: str, finite: bool = True)
         raise _Wrong(f"{shown(value)} in place of {what}")
     if array.shape != shape:
         raise _Wrong(f"{what} of shape {array.shape}; the shape must be {shape}")
-    if finite and not np.isfinite(array).all():
+    if finite and not in_all(np.isfinite(array)):
         raise _Wrong(f"{what} with NaN or an infinite value")
     return array.astype(float, copy=False) if array.ndim else np.float64(array)
 
 
 def _positive(step: Any, shape: tuple[int, ...]) -> Any:
     step = _numbers(step, shape, "a step size")
-    if not (step > 0).all():
+    if not in_all(step > 0):
         raise _Wrong(f"the step size {step.min()}; it must be above 0")
     return step
 
@@ -249,21 +249,25 @@ def _evaluated(population: Population) -> Population:
     return population
 
 
-def _protect(thing: Any) -> None:
-    """Make the arrays in an argument read-only, lazy ones too: all the parts share them."""
-    if isinstance(thing, np.ndarray):
-        thing.setflags(write=False)
-        return
-    children = list((tree.branches(thing) or {}).values())
-    if isinstance(thing, _HOLDERS):
-        held = vars(thing)
-        # These two gain lazy values only, and outlive a generation.
-        if tree.WATCHER in held and isinstance(thing, Operator | Weights):
-            return
-        held[tree.WATCHER] = _protect
-        children += held.values()
-    for child in children:
-        _protect(child)
+def _protect(*things: Any) -> None:
+    """Make the arrays in arguments read-only, lazy ones too: all the parts share them."""
+    for thing in things:
+        if type(thing) in _PLAIN:
+            continue
+        if isinstance(thing, np.ndarray):
+            thing.setflags(False)
+        elif isinstance(thing, (tuple, list)):
+            _protect(*thing)
+        elif isinstance(thing, _HOLDERS):
+            held = vars(thing)
+            # These two gain lazy values only, and outlive a generation.
+            if not (tree.WATCHER in held and isinstance(thing, (Operator, Weights))):
+                held[tree.WATCHER] = _protect
+                _protect(*held.values(), *(tree.branches(thing) or {}).values())
+        elif children := tree.branches(thing):
+            _protect(*children.values())
 
 
 _HOLDERS = (Moment, Lesson, Vectors, Weights, Operator)
+_PLAIN = {type(None), bool, int, float, str, np.float64, np.bool_, Sizes}
+"""What holds no array that a part could change."""

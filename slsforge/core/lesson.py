@@ -1,9 +1,11 @@
 """What a shape learns from: the answers to Q3, Q4 and Q8, put together."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from slsforge.core.generation import Generation, Weights
-from slsforge.core.model import Array
+from slsforge.core.model import Array, Sizes
 from slsforge.core.operators import Operator
 from slsforge.core.tree import lazy
 
@@ -17,9 +19,14 @@ class Vectors:
     Give either or both; the other is computed when asked for.
     """
 
-    def __init__(self, operator: Operator, **given: Array) -> None:
+    def __init__(
+        self, operator: Operator, *, plain: Array | None = None, whitened: Array | None = None
+    ) -> None:
         self.operator = operator
-        self.__dict__.update(given)
+        if plain is not None:
+            self.plain = plain
+        if whitened is not None:
+            self.whitened = whitened
 
     @lazy
     def plain(self) -> Array:
@@ -75,9 +82,8 @@ class Lesson:
     def rate(self, shape: "Shape") -> float:
         """The share of the new shape that the estimate makes up."""
         generation = self.generation
-        return self.memory.share(
-            self.memory_state, generation, shape.suggested_rate(generation.sizes)
-        )
+        suggested = _suggested(shape.suggested_rate, generation.sizes)
+        return self.memory.share(self.memory_state, generation, suggested)
 
     def blend(self, shape: "Shape", variances: Array, estimate: Array) -> Array:
         """The variances that the memory makes of the old ones and an estimate, one by one."""
@@ -88,12 +94,12 @@ class Lesson:
 
     def replace(self, **changes: Any) -> "Lesson":
         twin = object.__new__(Lesson)
-        twin.__dict__.update(self.__dict__, **changes)
+        twin.__dict__ = self.__dict__ | changes
         return twin
 
     def _measured(self, reference: Array | None) -> Vectors:
         generation = self.generation
-        shape, law = generation.model.shape, generation.model.law
+        _, _, shape, law = generation.model
         if reference is not None:
             if reference.ndim < generation.points.ndim:
                 reference = reference[..., None, :]
@@ -111,3 +117,8 @@ class Lesson:
         known = vars(vectors).items()
         inflation = generation.step_sizes[..., None]
         return Vectors(shape, **{key: inflation * rows for key, rows in known if key != "operator"})
+
+
+@lru_cache(maxsize=256)
+def _suggested(suggested_rate: Callable[[Sizes], float], sizes: Sizes) -> float:
+    return suggested_rate(sizes)

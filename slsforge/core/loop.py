@@ -12,6 +12,7 @@ from slsforge.core.model import Array, Law, Model, Setup, Start
 from slsforge.core.operators import squared_length
 from slsforge.core.plan import Plan
 from slsforge.core.population import Offspring, Origin, Population, Request
+from slsforge.core.runs import in_all, in_any
 from slsforge.core.slots import Reason
 from slsforge.core.stream import Streams
 
@@ -56,8 +57,9 @@ class Loop:
         """The points to evaluate next. A new generation has `count` offspring, by default λ."""
         if self.request is None:
             self.offspring = self.sample(count or self.sizes.offspring)
+            sampling = Sampling(self, "evaluation", self.sizes.offspring)
             self.states["evaluation"], self.request = self.parts.evaluation.request(
-                self.states["evaluation"], self.offspring, self._sampling("evaluation")
+                self.states["evaluation"], self.offspring, sampling
             )
         return self.request
 
@@ -65,8 +67,9 @@ class Loop:
     def tell(self, values: Array, extra: Population | None = None) -> Generation | None:
         """Take the request's values. If that ends a generation, learn from it and from `extra`."""
         assert self.offspring is not None, "tell follows ask"
+        sampling = Sampling(self, "evaluation", self.sizes.offspring)
         self.states["evaluation"], outcome = self.parts.evaluation.receive(
-            self.states["evaluation"], self.offspring, values, self._sampling("evaluation")
+            self.states["evaluation"], self.offspring, values, sampling
         )
         if isinstance(outcome, Request):
             self.request = outcome
@@ -75,7 +78,7 @@ class Loop:
 
     def sample(self, count: int) -> Population:
         """Draw x = center + step · A z, `count` times."""
-        parts, states, sampling = self.parts, self.states, self._sampling("base", count)
+        parts, states, sampling = self.parts, self.states, Sampling(self, "base", count)
         draws = parts.base.draw(states["base"], sampling.random, count, self.sizes.n)
         offspring = Offspring(self.model.law.from_base(draws))
         for slot, part in (("step", parts.step), ("shape", parts.shape), ("center", parts.center)):
@@ -116,32 +119,32 @@ class Loop:
         return generation
 
     def _select(self, offspring: Population) -> Generation:
-        sampling = self._sampling("selection", offspring.size)
+        size, (_, usual, selected, _) = offspring.size, self.sizes
+        sampling = Sampling(self, "selection", size)
         ranked = self.parts.selection.rank(self.states["selection"], offspring, sampling)
-        # A generation that was asked for larger than λ keeps the recipe's selection pressure.
-        share = self.sizes.selected * offspring.size // self.sizes.offspring
-        if self.sizes.selected >= self.sizes.offspring or share < self.sizes.selected:
-            share = self.sizes.selected
-        return Generation(self, ranked, min(share, ranked.size))
+        if selected < usual < size:  # A larger generation keeps the recipe's selection pressure.
+            selected = selected * size // usual
+        return Generation(self, ranked, min(selected, ranked.size))
 
     def _weigh(self, state: Any, generation: Generation) -> Weights:
-        counts = generation.population.size, generation.selected_count
-        if counts not in self._by_rank:
-            self._by_rank = {counts: Weights(*self.parts.usage.by_rank(*counts))}
+        counts = generation.values.shape[-1], generation.selected_count
+        if (by_rank := self._by_rank.get(counts)) is None:
+            by_rank = Weights(*self.parts.usage.by_rank(*counts))
             drawn = self.parts.base.correlation(counts[0])
-            self._by_rank[counts].correlation = self.parts.selection.correlation(drawn)
-        weights = self.parts.usage.weigh(state, generation, self._by_rank[counts])
+            by_rank.correlation = self.parts.selection.correlation(drawn)
+            self._by_rank = {counts: by_rank}
+        weights = self.parts.usage.weigh(state, generation, by_rank)
         if "actual" in generation.traits:
             foreign = generation.traits["origin"][..., : weights.signed.shape[-1]] == Origin.FOREIGN
             signed = np.where(foreign, np.maximum(weights.signed, 0), weights.signed)
             weights = Weights(weights.positive, signed)
-        weights.correlation = self._by_rank[counts].correlation
+        weights.correlation = by_rank.correlation
         return weights
 
     def _teach(self, generation: Generation) -> Any:
         """The shape's new state. Where no point has a weight, it stays as it is."""
         parts, old, teaching = self.parts, self.states["shape"], generation.weights.teaching
-        if teaching is not None and not teaching.any():
+        if teaching is not None and not in_any(teaching):
             return old
         generation.slot = "shape"
         lesson = Lesson(generation, parts.memory, self.states["memory"], parts.step.persistent)
@@ -157,8 +160,11 @@ class Loop:
         variance = model.step * model.step * model.shape.trace
         size = squared_length(model.center) + variance
         sound = (size < LARGEST**2) & (variance > SMALLEST**2)
-        generation.reasons = {why: holds for why, holds in reasons.items() if _any(holds)}
-        if not _any(~sound):
+        generation.reasons = {}
+        for reason, holds in reasons.items():
+            if in_any(holds):
+                generation.reasons[reason] = holds
+        if in_all(sound):
             self.states, self.model, self.published = states, model, generation.published
         else:
             generation.reasons[OUT_OF_RANGE] = ~sound
@@ -213,13 +219,3 @@ class Loop:
 
     def _slots(self) -> Any:
         return zip(self.parts._fields, self.parts, strict=True)
-
-    def _sampling(self, slot: str, count: int | None = None) -> Sampling:
-        sampling = Sampling(self)
-        sampling.slot, sampling.count = slot, count or self.sizes.offspring
-        return sampling
-
-
-def _any(mask: Any) -> bool:
-    """`np.any`, which is slow on the scalars of a single run."""
-    return bool(mask.any() if isinstance(mask, np.ndarray) else mask)

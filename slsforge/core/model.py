@@ -95,7 +95,8 @@ class Law(NamedTuple):
 
     def to_gaussian(self, draws: Array) -> Array:
         """The Gaussian draws of the same quantile; the very same array if the law is Gaussian."""
-        return self._mixed(self.base.to_gaussian(draws), "to_gaussian", draws)
+        gaussian = self.base.to_gaussian(draws)
+        return self._mixed(gaussian, "to_gaussian", draws) if self.switched else gaussian
 
     def log_density(self, draws: Array) -> Array:
         return self._mixed(self.base.log_density(draws), "log_density", draws).sum(axis=-1)

@@ -1,6 +1,7 @@
 """The shape A in x = center + step · A z, as an operator on rows of shape (..., k, n)."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import attrs
@@ -10,6 +11,8 @@ from numpy.typing import NDArray
 from slsforge.core.tree import Node, lazy
 
 Array = NDArray[Any]
+SMALL = 32
+"""Up to this size, NumPy's checks around a decomposition take longer than the work itself."""
 
 
 class Operator(Node):
@@ -94,7 +97,7 @@ class Dense(Operator):
 
     @lazy
     def trace(self) -> Array:
-        return squared_length(self.matrix.reshape(*self.matrix.shape[:-2], -1))
+        return squared_length(self.matrix.reshape((*self.matrix.shape[:-2], -1)))
 
     def dense(self) -> Array:
         return self.matrix
@@ -161,11 +164,36 @@ def each_matrix(
         return each_matrix(repair, matrices) if repair else np.full_like(matrices, np.nan)
 
 
+def cholesky(matrices: Array) -> Array:
+    """`np.linalg.cholesky`, with a shorter way to LAPACK for one small matrix."""
+    if matrices.ndim == 2 and len(matrices) <= SMALL:
+        factor, failed = _lapack().dpotrf(matrices, 1)
+        if not failed:
+            return np.ascontiguousarray(factor)
+    return np.linalg.cholesky(matrices)
+
+
+def eigh(matrices: Array) -> tuple[Array, Array]:
+    """`np.linalg.eigh`, with a shorter way to LAPACK for one small matrix."""
+    if matrices.ndim == 2 and len(matrices) <= SMALL:
+        values, vectors, failed = _lapack().dsyevd(matrices, 1, 1)
+        if not failed:
+            return values, np.ascontiguousarray(vectors)
+    return np.linalg.eigh(matrices)
+
+
+@cache
+def _lapack() -> Any:
+    from scipy.linalg import lapack
+
+    return lapack
+
+
 def spectral(function: Callable[[Array], Array], matrices: Array) -> Array:
     """A function of symmetric matrices, applied to their eigenvalues (in rising order)."""
 
     def through_eigenvalues(symmetric: Array) -> Array:
-        values, vectors = np.linalg.eigh(symmetric)
+        values, vectors = eigh(symmetric)
         return product(vectors * function(values)[..., None, :], vectors.mT)
 
     return each_matrix(through_eigenvalues, matrices)

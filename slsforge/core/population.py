@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from enum import IntEnum
 from functools import lru_cache
+from operator import itemgetter, methodcaller
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -15,8 +15,11 @@ from slsforge.core.operators import per_run
 from slsforge.core.tree import Node
 
 
-class Origin(IntEnum):
-    """Where a point came from. It travels as the trait "origin", absent if all are SAMPLED."""
+class Origin:
+    """Where a point came from. It travels as the trait "origin", absent if all are SAMPLED.
+
+    These are plain numbers, since NumPy is slow to compare with the members of an enum.
+    """
 
     SAMPLED = 0
     SHIFTED = 1
@@ -83,7 +86,8 @@ class Population(Node):
 
     @property
     def origin(self) -> Array:
-        return self.traits.get("origin", np.zeros(self.points.shape[:-1], dtype=int))
+        origin = self.traits.get("origin")
+        return np.zeros(self.points.shape[:-1], dtype=int) if origin is None else origin
 
     @property
     def actual_points(self) -> Array:
@@ -106,14 +110,14 @@ class Population(Node):
     def take(self, rows: Array) -> "Population":
         """The points at `rows`, (..., m): one list of indices per run."""
         if rows.ndim == 1:
-            return self._each(lambda array: array.take(rows, 0))
+            return self._each(methodcaller("take", rows, 0))
         flat = rows + _row_offsets(len(rows), self.size)
         return self._each(lambda array: array.reshape(-1, *array.shape[2:]).take(flat, 0))
 
     def rows(self, start: int, stop: int | None = None) -> "Population":
         """The same range of points in every run."""
         index = (slice(None),) * (self.points.ndim - 2) + (slice(start, stop),)
-        return self._each(lambda array: array[index])
+        return self._each(itemgetter(index))
 
     def join(self, other: "Population") -> "Population":
         """These points, then the other's. A trait that one side lacks is zero there."""
@@ -142,10 +146,10 @@ class Population(Node):
         steps = (self.points - model.center[..., None, :]) / _step_sizes(self.traits, model)
         return Population(self.points, self.draws, steps, self.values, self.traits, False)
 
-    def carried(self, model: Model, origin: Origin) -> "Population":
+    def carried(self, model: Model, origin: int) -> "Population":
         """Points of an earlier generation, as members of the one that `model` draws."""
         traits = {name: trait for name, trait in self.traits.items() if name != "actual"}
-        traits["origin"] = np.full(self.points.shape[:-1], int(origin))
+        traits["origin"] = np.full(self.points.shape[:-1], origin)
         kept = Population(self.actual_points, self.draws, self.steps, self.values, traits, False)
         return kept.measured(model)
 
@@ -169,7 +173,7 @@ class Population(Node):
         foreign = mask[..., None]
         traits = {
             **self.traits,
-            "origin": np.where(mask, int(Origin.FOREIGN), self.origin),
+            "origin": np.where(mask, Origin.FOREIGN, self.origin),
             "actual": np.where(foreign, points, self.actual_points),
         }
         return Population(

@@ -28,8 +28,7 @@ class Stream:
         size = math.prod(shape)
         if type(size) is not int or size < 0:
             _check_shape(shape)
-        left = self._unused.shape[-1]
-        if left < size:
+        if (left := self._unused.shape[-1]) < size:
             block = np.empty((*self._batch, max(size, BLOCK // size * size)))
             block[..., :left] = self._unused
             for generator, row in zip(self._generators, np.atleast_2d(block), strict=True):

@@ -50,11 +50,16 @@ def branches(tree: Any) -> dict[Any, Any] | None:
     """The children of a tree by key, or None for a leaf."""
     if isinstance(tree, dict):
         return tree
-    if isinstance(tree, tuple | list):
+    if isinstance(tree, (tuple, list)):
         return dict(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
-    if isinstance(tree, Node) and attrs.has(type(tree)):
-        return {field.name: getattr(tree, field.name) for field in attrs.fields(type(tree))}  # type: ignore[arg-type]
+    if isinstance(tree, Node) and (fields := _fields(type(tree))) is not None:
+        return {name: getattr(tree, name) for name in fields}
     return None
+
+
+@cache
+def _fields(kind: Any) -> tuple[str, ...] | None:
+    return tuple(field.name for field in attrs.fields(kind)) if attrs.has(kind) else None
 
 
 def like(tree: Any, children: dict[Any, Any]) -> Any:

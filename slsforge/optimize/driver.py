@@ -9,6 +9,7 @@ from slsforge.core.loop import OUT_OF_RANGE, Loop
 from slsforge.core.model import Array
 from slsforge.core.population import Population
 from slsforge.core.recipe import Recipe
+from slsforge.core.runs import each_run, in_all
 from slsforge.core.search import Search
 from slsforge.optimize.best import Best
 from slsforge.optimize.constraints import Constraints
@@ -38,7 +39,7 @@ class Driver:
         self.space, self.constraints, self.runs = space, constraints, len(seeds)
         self.frame = Frame(space, self.runs)
         self.search = Search(recipe, self.frame.first_centers(space.x0), self.frame.sigma, seeds)
-        self.best = Best(space.x0)
+        self.best = Best(space.x0, constraints)
         self.recorder = Recorder(recipe, self.search.batch) if history else None
         self.lagrangians: dict[int, Lagrangian] = {}
         self.finished = 0
@@ -71,9 +72,9 @@ class Driver:
         if self.space.rounded:
             center = self.frame.center(loop, rounded=True)[..., None, :]
             jumped = ((points != center) & self.space.integer).any(axis=-1)
-        for row, run in np.ndenumerate(loop.runs):
+        for row, run in each_run(loop.runs):
             if run not in self.lagrangians:
-                self.lagrangians[int(run)] = Lagrangian(self.search.n, self.constraints.equal)
+                self.lagrangians[run] = Lagrangian(self.search.n, self.constraints.equal)
             real = slice(None) if needed is None else needed[row]
             values[row][real] = self.lagrangians[run].rate(
                 outcomes[row][real], None if jumped is None else jumped[row][real]
@@ -117,8 +118,7 @@ class Driver:
             self._name_divergence(loop)
         if self.lagrangians:
             self._adapt(loop, generation)
-        best = generation.values.T[0]
-        if not (best < np.inf if best.ndim == 0 else best.max() < np.inf):
+        if not in_all(generation.values.T[0] < np.inf):
             self._retreat(loop)
         if not self.space.open:
             self.frame.confine(loop)
@@ -155,23 +155,25 @@ class Driver:
             found.append(values)
             return values
 
+        previous, runs = loop.previous, loop.runs
+        assert previous is not None
         states = {slot: state for slot, state in loop.states.items() if slot != "restart"}
-        with_values((loop.previous, states), note)
-        old = np.concatenate([np.reshape(each, (*loop.runs.shape, -1)) for each in found], axis=-1)
-        new = np.empty_like(old)
-        shares = np.broadcast_to(
-            generation.weights.positive, (*generation.runs.shape, generation.selected_count)
-        )
-        if generation.runs.shape != loop.runs.shape:
-            shares = shares[np.isin(generation.runs, loop.runs)]
-        for row, run in np.ndenumerate(loop.runs):
-            new[row] = self.lagrangians[run].adapt(old[row], shares[row])
-        ends = np.cumsum([np.size(each) // loop.runs.size for each in found])
-        pieces = iter(np.split(new, ends[:-1], axis=-1))
-        loop.previous, states = with_values(
-            (loop.previous, states), lambda values: next(pieces).reshape(np.shape(values))[()]
-        )
-        loop.states = {**loop.states, **states}
+        with_values(states, note)
+        old = previous.values
+        if found:
+            old = np.concatenate([old, *(each.reshape(*runs.shape, -1) for each in found)], axis=-1)
+        new, shares = np.empty_like(old), generation.weights.positive
+        if shares.ndim > 1 and generation.runs.shape != runs.shape:
+            shares = shares[np.isin(generation.runs, runs)]
+        for row, run in each_run(runs):
+            own = shares[row] if shares.ndim > 1 else shares
+            new[row] = self.lagrangians[run].adapt(old[row], own)
+        loop.previous = previous.with_values(new[..., : previous.size])
+        if found:
+            ends = np.cumsum([previous.size, *(each.size // runs.size for each in found)])
+            pieces = iter(np.split(new, ends[:-1], axis=-1)[1:])
+            rated = with_values(states, lambda values: next(pieces).reshape(values.shape)[()])
+            loop.states = {**loop.states, **rated}
 
     def _record(self, recorder: Recorder, generation: Generation) -> None:
         standing, frame, runs = self.best.standing, self.frame, generation.runs
@@ -217,4 +219,5 @@ def _is_plain(loop: Loop) -> bool:
     assert offspring is not None
     assert request is not None
     alike = offspring.plain and not offspring.traits and loop.sizes.selected > 1
-    return alike and np.array_equal(request.points, offspring.points)
+    asked, drawn = request.points, offspring.points
+    return alike and (asked is drawn or np.array_equal(asked, drawn))

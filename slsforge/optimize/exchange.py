@@ -6,12 +6,15 @@ import numpy as np
 
 from slsforge.core.model import Array
 from slsforge.core.population import Population
+from slsforge.core.runs import each_run
 from slsforge.optimize import warm
 from slsforge.optimize.driver import Driver
 from slsforge.optimize.ledger import Ledger, Lot, as_float32, key
 
 MOST_LATE = 20_000
 """How many points of past generations are still recognised; older ones count as the user's own."""
+FEW = 2000
+"""Up to so many numbers, two arrays are quicker to compare as bytes."""
 
 
 class Exchange:
@@ -58,7 +61,11 @@ class Exchange:
     def is_last_ask(self, points: Array) -> bool:
         """Whether the points are all that is out, in order, so that none needs to be looked up."""
         last = self.last
-        return self.whole and points.shape == last.shape and points.tobytes() == last.tobytes()
+        if not self.whole or points.shape != last.shape:
+            return False
+        if points.size > FEW:
+            return points.dtype == last.dtype and np.array_equal(points, last)
+        return points.tobytes() == last.tobytes()
 
     def tell_last_ask(self, outcomes: Array) -> None:
         self.whole = False
@@ -115,7 +122,7 @@ class Exchange:
         for ledger in self.ledgers:
             for lot in ledger.lots:
                 out, points = lot.out(), lot.points[..., : lot.issued, :]
-                for row, run in np.ndenumerate(ledger.loop.runs):
+                for row, run in each_run(ledger.loop.runs):
                     pending[run] = np.concatenate((pending[run], points[row][out[row]]))
         return pending
 

@@ -9,6 +9,7 @@ import numpy as np
 from slsforge.core.loop import Loop
 from slsforge.core.model import Array, Model
 from slsforge.core.operators import Operator, per_run
+from slsforge.core.runs import in_any
 from slsforge.core.tree import lazy
 from slsforge.optimize.space import Space
 
@@ -34,6 +35,7 @@ class Frame:
     def first_centers(self, x0: Array) -> Array:
         return self.space.inward(x0) / self.unit
 
+    @np.errstate(all="ignore")
     def outward(self, runs: Array, points: Array, rounded: bool = True) -> Array:
         """The user's points for the engine's, (..., k, m)."""
         if self.identity:
@@ -60,19 +62,23 @@ class Frame:
         box would see its mirror images as noise.
         """
         space, runs, model = self.space, loop.runs, loop.model
-        scale, deviations = self.scale[runs], model.deviations
-        least = space.whole * min(LEAST_DEVIATION, loop.sizes.mu_eff / loop.sizes.n)
-        # A frame that is stretched further would make steps out of rounding errors.
-        lowest = least / np.maximum(deviations, 1e-14 * np.abs(model.center))
-        new = np.fmin(np.fmax(scale, lowest), space.widest / deviations)
-        changed = (new != scale) & (new > 0) & (new < np.inf)
-        if not changed.any():
+        new = scale = self.scale.take(runs, 0)
+        deviations = model.deviations
+        if space.rounded:
+            least = space.whole * min(LEAST_DEVIATION, loop.sizes.mu_eff / loop.sizes.n)
+            # A frame that is stretched further would make steps out of rounding errors.
+            new = np.fmax(new, least / np.maximum(deviations, 1e-14 * np.abs(model.center)))
+        if space.bounded:
+            new = np.fmin(new, space.widest / deviations)
+        if not in_any(changed := new != scale):
             return
+        changed &= (new > 0) & (new < np.inf)
         center = model.center[..., None, :]
         unfolded = self._unfolded(runs, center)[..., 0, :]
-        self.anchor[runs] = np.where(changed, unfolded, self.anchor[runs])
-        self.pivot[runs] = np.where(changed, model.center, self.pivot[runs])
-        self.scale[runs] = np.where(changed, new, scale)
+        row = runs[()]
+        self.anchor[row] = np.where(changed, unfolded, self.anchor[row])
+        self.pivot[row] = np.where(changed, model.center, self.pivot[row])
+        self.scale[row] = np.where(changed, new, scale)
         if (previous := loop.previous) is not None:
             # Survivors have to stay the points that their values belong to.
             kept = center + (previous.points - center) * (scale / new)[..., None, :]
@@ -91,7 +97,7 @@ class Frame:
         )
         assert offspring is not None
         turns = np.rint((offspring.points - loop.model.center[..., None, :]) / period)
-        if turns.any():
+        if in_any(turns):
             points = np.where(turns == 0, offspring.points, offspring.points - turns * period)
             loop.offspring = attrs.evolve(offspring, points=points).measured(loop.model)
 
@@ -107,21 +113,22 @@ class Frame:
         assert offspring is not None
         places = self._unfolded(loop.runs, offspring.points)
         home = np.rint(self._unfolded(loop.runs, model.center[..., None, :]))
+        middles = np.rint(places)
+        if not in_any(left := (middles != home) & self.space.whole):
+            return
         ranks = values.argsort(kind="stable").argsort()
         good = (ranks * loop.sizes.offspring < loop.sizes.selected * offspring.size)[..., None]
-        good = good & self.space.whole
-        jumped, to_middle = good & (np.rint(places) != home), np.rint(places) - places
-        if not jumped.any():
+        if not in_any(jumped := good & left):
             return
-        shift = (jumped * to_middle).sum(axis=-2, keepdims=True)
-        room = (good & ~jumped & (to_middle * shift < 0)) * to_middle
+        to_middle = middles - places
+        jumps = jumped * to_middle
+        shift = jumps.sum(axis=-2, keepdims=True)
+        room = (good & self.space.whole & ~jumped & (to_middle * shift < 0)) * to_middle
         share = np.fmin(1, abs(shift / room.sum(axis=-2, keepdims=True)))
-        moves = (jumped * to_middle + share * room) / self.scale[loop.runs, None]
+        moves = (jumps + share * room) / self.scale[loop.runs[()], None]
         steps = moves / per_run(model.step, 2)
         draws = offspring.draws + model.shape.solve(steps)
-        before, after = (
-            np.linalg.norm(z, axis=-1, keepdims=True) for z in (offspring.draws, draws)
-        )
+        before, after = (np.sqrt(np.vecdot(z, z))[..., None] for z in (offspring.draws, draws))
         mild = after <= np.maximum(before, n**0.5) + 2
         loop.offspring = attrs.evolve(
             offspring,
@@ -133,6 +140,7 @@ class Frame:
     def reset(self, run: int) -> None:
         self.scale[run], self.anchor[run], self.pivot[run] = self.unit, 0, 0
 
+    @np.errstate(all="ignore")
     def model(self, loops: Sequence[Loop], batch: tuple[int, ...]) -> Model:
         """The models of all runs as one, in the user's coordinates."""
         space, runs = self.space, len(self.scale)
@@ -153,9 +161,9 @@ class Frame:
     def restore(self, snapshot: dict[str, Array]) -> None:
         self.scale, self.anchor, self.pivot = (snapshot[key] for key in self.snapshot())
 
-    @np.errstate(all="ignore")
     def _unfolded(self, runs: Array, points: Array) -> Array:
-        return self.anchor[runs, None] + self.scale[runs, None] * (points - self.pivot[runs, None])
+        place = runs[()], None
+        return self.anchor[place] + self.scale[place] * (points - self.pivot[place])
 
 
 class InUserUnits(Operator):

@@ -204,7 +204,7 @@ class Keeper:
                 f"another problem: at its best point the {('value', 'violation')[i]} was "
                 f"{float(before[i])!r}, and is now {float(samples[0][i])!r}"
             )
-        optimizer._count(np.tile(best.x, (len(outcomes), 1)), np.array(outcomes))
+        optimizer._driver.best.add(np.tile(best.x, (len(outcomes), 1)), np.array(outcomes))
         self._checks += len(outcomes)
 
     def _refuse(self, what: str) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 from slsforge.core import tree
 from slsforge.core.model import Array
 from slsforge.core.operators import Operator
+from slsforge.core.runs import in_all, in_any
 from slsforge.optimize.constraints import holds
 
 FEWEST = 5
@@ -48,7 +49,7 @@ class Lagrangian:
 
         Once jumps are the exception, they are left out of the spreads, which they would swamp.
         """
-        if not (len(self.fresh) or len(self.kept) or self.weights.any()):
+        if not (len(self.fresh) or len(self.kept) or in_any(self.weights)):
             self._begin(_finite(outcomes))
         self.fresh = np.concatenate((self.fresh, outcomes))
         usual = outcomes
@@ -69,35 +70,38 @@ class Lagrangian:
             return remembered
         merits = self._merit(known)
         order = merits.argsort(kind="stable")
-        known, merits = known[order], merits[order]
+        known, merits = known.take(order, 0), merits[order]
         rows = np.minimum(merits.searchsorted(remembered), len(merits) - 1)
         found = merits[rows] == remembered
 
         # A merit that a part has averaged or predicted is not found; its neighbour stands in.
         guessed = ~found & np.isfinite(remembered)
-        selected = known[rows[: len(shares)]]
+        selected = known.take(rows[: len(shares)], 0)
         shares = shares * np.isfinite(selected).all(axis=1)
         window = max(len(self.usual), 2 * (len(self.equal) + FEWEST))
         self.recent = np.concatenate((self.recent, self.usual))[-window:]
-        if len(self.recent) >= FEWEST and shares.any():
+        if len(self.recent) >= FEWEST and in_any(shares):
             middle = shares @ np.where(shares[:, None], selected, 0) / shares.sum()
-            if not self.weights.all():
+            if not in_all(self.weights):
                 self._begin(np.concatenate((self.recent, _finite(self.fresh))))
             if self.middle is not None and not self._settled(middle):
-                self._update(middle, self.middle, len(self.fresh) + int(guessed.sum()))
+                self._update(middle, self.middle, len(self.fresh) + np.count_nonzero(guessed))
             self.middle = middle
-        self.kept = known[np.unique(rows[found])]
+        self.kept = known[np.bincount(rows[found], minlength=len(known)) > 0]
         self.fresh = self.usual = self.fresh[:0]
         new = self._merit(known)[rows]
+        if in_all(found):
+            return new
         moved = remembered + (new - merits[rows])
         return np.where(found, new, np.where(np.isfinite(moved), moved, remembered))
 
     def _merit(self, outcomes: Array) -> Array:
         f, g = outcomes[..., 0], outcomes[..., 1:]
-        least = np.where(self.equal, -np.inf, -self.multipliers / (self.weights + 1e-300))
+        least = -self.multipliers / (self.weights + 1e-300)
+        least[self.equal] = -np.inf
         held = np.maximum(g + self.shift, least)
-        merit = f + (held * (self.multipliers + self.weights / 2 * held)).sum(axis=-1)
-        if (f < np.inf).all():
+        merit = f + np.add.reduce(held * (self.multipliers + self.weights / 2 * held), -1)
+        if in_all(f < np.inf):
             return merit
         violation = np.where(self.equal, abs(g), g).max(axis=-1)
         return np.where(~(f < np.inf) & (violation > 0), UNDEFINED * violation, merit)
@@ -128,19 +132,19 @@ class Lagrangian:
         pace = min(1, max(1, ranked) / (4 + int(3 * math.log(self.n))))
         spread = self.recent[:, 1:].std(axis=0) + 1e-300
         g, move = middle[1:] + self.shift, middle[1:] - before[1:]
-        distance = np.clip(g / spread, -30, 30)
+        distance = (g / spread).clip(-30, 30)
         rate = SMOOTHING * pace
         self.offset = self.offset + rate * (distance - self.offset)
-        self.drift = self.drift + rate * (np.clip(move / spread / pace, -3, 3) - self.drift)
+        self.drift = self.drift + rate * ((move / spread / pace).clip(-3, 3) - self.drift)
         far = np.minimum(abs(distance), self.offset * np.sign(distance))
         active = self.equal | (self.weights * g > -self.multipliers)
 
         fitted = (active | (distance > -1)) & (far < 3) & (spread > 1e-300)
         multipliers = self._multipliers(g, fitted, spread, pace)
-        change = abs(self._merit(middle) - self._merit(before))
-        growth = self._weights(g, move, change, np.where(active, far, 0))
+        now, then = self._merit(np.array((middle, before)))
+        growth = self._weights(g, move, abs(now - then), np.where(active, far, 0))
         weights = self.weights * np.exp(active * growth * pace / math.sqrt(self.n))
-        if (weights * g * g + abs(multipliers * g) < UNDEFINED).all():
+        if in_all(weights * g * g + abs(multipliers * g) < UNDEFINED):
             self.multipliers, self.weights = multipliers, weights
         self.shift = ~self.equal * INSIDE * np.where(spread > 1e-300, spread, 0)
 
@@ -150,13 +154,13 @@ class Lagrangian:
         At a solution ∇f + γ·∇g = 0, so that fit finds γ without waiting for a violation.
         """
         multipliers = self.multipliers + pace * self.weights * g / 5
-        if 0 < (count := fitted.sum()) < len(self.recent) - 3:
+        if 0 < (count := np.count_nonzero(fitted)) < len(self.recent) - 3:
             centered = self.recent - self.recent.mean(axis=0)
             columns = centered[:, 1:][:, fitted]
             residual = centered[:, 0] + columns @ self.multipliers[fitted]
             columns = columns / spread[fitted]
             normal = columns.T @ columns + 1e-3 * len(columns) * np.eye(count)
-            if np.isfinite(normal).all():
+            if in_all(np.isfinite(normal)):
                 step = np.linalg.solve(normal, -columns.T @ residual) / spread[fitted]
                 multipliers[fitted] += FITTING * pace * step
         return np.where(self.equal, multipliers, np.maximum(multipliers, 0))
@@ -169,28 +173,31 @@ class Lagrangian:
         """
         slight = self.weights * g * g < 10 * change / self.n
         growth = math.log(2) * np.where(slight | (5 * abs(move) < abs(g - move)), 0.25, -1)
-        growth *= move.any()  # An elitist center that stays has shown nothing.
-        if (out := far > 1).any():
+        growth *= in_any(move)  # An elitist center that stays has shown nothing.
+        if in_any(out := far > 1):
             stuck = np.clip(1 + 2 * self.drift * np.sign(g), 0, 1)
             growth[out] = PUSH * (np.log(far[out]) * stuck[out]).mean()
         return growth
 
 
 def _finite(outcomes: Array) -> Array:
-    return outcomes[np.isfinite(outcomes).all(axis=1)]
+    finite = np.isfinite(outcomes)
+    return outcomes if in_all(finite) else outcomes[finite.all(axis=1)]
 
 
 def with_values(state: Any, change: Callable[[Array], Array]) -> Any:
     """The state with `change` applied to each array in a field named `value` or `values`."""
-    if state is None or isinstance(state, np.ndarray | np.generic | float | int | Operator):
+    children = None if isinstance(state, Operator) else tree.branches(state)
+    if children is None:
         return state
-    children = tree.branches(state) or {}
-    changed = {
-        name: change(child)  # type: ignore[arg-type]
-        if name in ("value", "values") and isinstance(child, np.ndarray | np.floating)
-        else with_values(child, change)
-        for name, child in children.items()
-    }
-    if all(changed[name] is child for name, child in children.items()):
-        return state
-    return tree.like(state, changed)
+    changed = {}
+    for name, child in children.items():
+        if not isinstance(child, _NUMBERS):
+            if child is not None and (new := with_values(child, change)) is not child:
+                changed[name] = new
+        elif name in ("value", "values"):
+            changed[name] = change(child)
+    return tree.like(state, children | changed) if changed else state
+
+
+_NUMBERS: Any = (np.ndarray, np.floating)

@@ -207,7 +207,7 @@ class _Run:
             outcomes = np.array(values, dtype=float)[:, None]
             if measured is not None:
                 outcomes = self.optimizer._constrained(points, outcomes, measured, None)
-            self.optimizer._count(points, outcomes)
+            self.driver.best.add(points, outcomes)
 
     def _target_holds(self) -> bool:
         standing = self.driver.best.standing

@@ -91,13 +91,13 @@ class Optimizer:
             needed = exchange.needed if expected else None
             outcomes = self._constrained(points, outcomes, constraint_values, needed)
         if expected:
-            self._count(exchange.last, outcomes, exchange.needed)
+            self._driver.best.add(exchange.last, outcomes, exchange.needed)
             exchange.tell_last_ask(outcomes)
         elif points.size:
             real = exchange.match(points, outcomes)
             allowed = (self._driver.space.nearest(points) == points).all(axis=-1, keepdims=True)
             points = np.where(allowed, points, self._driver.space.x0[..., None, :])
-            self._count(points, np.where(allowed, outcomes, np.nan), real)
+            self._driver.best.add(points, np.where(allowed, outcomes, np.nan), real)
             exchange.settle()
 
     @property
@@ -191,17 +191,6 @@ class Optimizer:
             rows = np.full((*shape, len(measured[0])), np.nan)
             rows[needed] = measured
         return np.concatenate((values, constraints.signed(rows)), axis=-1)
-
-    def _count(self, points: Array, outcomes: Array, real: Array | None = None) -> None:
-        """Let evaluated points compete for the best."""
-        values, best = outcomes[..., 0], self._driver.best
-        if real is None and not self._constraints.each:
-            best.add(points, values)
-            return
-        signed = outcomes[..., 1:]
-        feasible = self._constraints.excess(signed) == 0
-        real = np.ones(values.shape, bool) if real is None else real
-        best.add_judged(points, values, self._constraints.violation(signed), feasible, real)
 
     def _problem(self) -> dict[str, Any]:
         space = self._driver.space

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from slsforge.core.model import Array
+from slsforge.core.runs import in_all, in_any
 from slsforge.optimize import inputs
 
 DEFAULT_SIGMA = 1.0
@@ -63,6 +64,7 @@ class Space:
         self._margin = np.where(self.whole, 0, MARGIN * self.deviations)
         self._floor, self._ceiling = self._low - self._margin, self._high + self._margin
         self._inner = self._low + self._margin, self._high - self._margin
+        self._bends = 2 * self._margin, 4 * self._margin
         self.period = 2 * (self._ceiling - self._floor)
         self.bounded = bool(np.isfinite([low, high]).any())
         self.rounded = bool(self.whole.any())
@@ -115,18 +117,18 @@ class Space:
         outside = (free < self._floor) | (free > self._ceiling)
         return np.where(width < np.inf, (free - self._floor) // width % 2 == 1, outside)
 
-    @np.errstate(all="ignore")
     def _folded(self, free: Array) -> Array:
-        if ((free >= self._inner[0]) & (free <= self._inner[1])).all():
+        if in_all((free >= self._inner[0]) & (free <= self._inner[1])):
             return free
-        floor, ceiling, margin = self._floor, self._ceiling, self._margin
-        beyond = np.maximum(floor - free, free - ceiling)
-        if (beyond > 0).any():
-            width = ceiling - floor
-            back = beyond % (2 * width)
-            back = np.fmin(back, 2 * width - back)
-            free = np.where(free < floor, floor + back, np.where(beyond > 0, ceiling - back, free))
+        floor, ceiling, (bend, parabola) = self._floor, self._ceiling, self._bends
         above, below = free - floor, ceiling - free
-        bent = np.where(above < 2 * margin, self._low + above * (above / (4 * margin)), free)
-        bent = np.where(below < 2 * margin, self._high - below * (below / (4 * margin)), bent)
-        return np.fmin(np.fmax(bent, self._low), self._high)
+        if in_any(outside := (inside := np.minimum(above, below)) < 0):
+            back = -inside % self.period
+            back = np.fmin(back, self.period - back)
+            free = np.where(free < floor, floor + back, np.where(outside, ceiling - back, free))
+            above, below = free - floor, ceiling - free
+        if in_any(near := above < bend):
+            free = np.where(near, self._low + above * (above / parabola), free)
+        if in_any(near := below < bend):
+            free = np.where(near, self._high - below * (below / parabola), free)
+        return np.fmin(np.fmax(free, self._low), self._high)

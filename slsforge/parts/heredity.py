@@ -7,6 +7,7 @@ import numpy as np
 from slsforge.core.generation import Generation, Moment, Sampling
 from slsforge.core.model import Array
 from slsforge.core.population import Origin
+from slsforge.core.runs import at_least, how_many, where
 
 
 def parent_count(moment: Moment) -> int:
@@ -60,10 +61,10 @@ def successes(generation: Generation) -> Successes:
     parent = generation.previous.values[..., rank - 1, None]
     succeeded = new & ((generation.values <= parent) | np.isnan(parent))
     # The parent is the rank-th best of as many samples like this one as it can outlive.
-    survivors = (~new).sum(axis=-1)
-    samples = np.where(survivors >= rank, generation.published.get("lifespan", np.inf), 1)
-    rivals = np.maximum(samples * np.maximum(generation.previous.size - survivors, 1), rank)
-    return Successes(succeeded, rank / (rivals + 1))
+    survivors = new.shape[-1] - how_many(new)
+    samples = where(survivors >= rank, generation.published.get("lifespan", np.inf), 1)
+    rivals = at_least(samples * at_least(generation.previous.size - survivors, 1), rank)
+    return Successes(succeeded, np.float64(rank) / (rivals + 1))
 
 
 def near(traits: Array, typical: Array) -> Array:

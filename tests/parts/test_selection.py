@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import slsforge as sf
+from slsforge.core.generation import Sampling
 from slsforge.core.population import Origin
 from slsforge.core.search import Search
 from slsforge.core.stream import run_seeds
@@ -71,7 +72,7 @@ def test_a_value_beats_nan():
 def test_mates_are_distinct_and_every_set_is_as_likely():
     loop = started(plus(offspring=10, selected=5, mates=3), runs=1)
     loop.tell(sphere(loop.ask().points))
-    (parents,) = loop._sampling("base", 20_000).parents
+    (parents,) = Sampling(loop, "base", 20_000).parents
     assert (np.diff(parents) > 0).all()
     sets, counts = np.unique(parents, axis=0, return_counts=True)
     assert (len(sets), sets.max()) == (10, 4)

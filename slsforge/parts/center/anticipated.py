@@ -60,7 +60,7 @@ class AnticipatedShift(Center):
         centers = offspring.centers
         if centers is None:
             centers = sampling.model.center[..., None, :]
-        origin = np.broadcast_to(moved * int(Origin.SHIFTED), offspring.draws.shape[:-1])
+        origin = np.broadcast_to(moved * Origin.SHIFTED, offspring.draws.shape[:-1])
         return offspring._replace(centers=centers + shift).with_traits(origin=origin)
 
     def publish(self, state: Trend) -> Mapping[str, Array]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Model, Setup
-from slsforge.parts.restart.masks import in_any, where
+from slsforge.core.runs import in_any, where
 
 FEWEST = 20
 """A smaller population gives too little evidence: a healthy one on a ridge looks the same."""

@@ -12,11 +12,11 @@ import numpy as np
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
+from slsforge.core.runs import in_any, lesser, where
 from slsforge.core.settings import count, number
 from slsforge.core.slots import Reason, Restart
 from slsforge.parts.restart import reasons as why
 from slsforge.parts.restart import slope
-from slsforge.parts.restart.masks import in_any, where
 
 RESOLUTION = 4 * np.finfo(float).eps
 """Two floats that differ by this share of their size count as equal."""
@@ -140,7 +140,7 @@ class Never(Restart):
         return self.max_generations, np.inf
 
     def update(self, state: Stopping, generation: Generation) -> Stopping:
-        low = np.fmin(state.low, generation.values[..., 0])
+        low = lesser(generation.values.T[0], state.low)
         if (generation.number + 1) % self.check_every:
             return Stopping(low, state.watch)
         return Stopping(low * np.nan, self._check(state.watch, low, generation))
@@ -241,7 +241,7 @@ def _records(
 
 def _marks(marks: Marks, low: Array, spread: Array, midway: Array, thin: Array) -> Marks:
     """`lately` falls at once and rises slowly, so that a few penalised points leave it alone."""
-    lately = where(marks.lately > 0, np.fmin(spread, 4 * marks.lately), spread)
+    lately = where(marks.lately > 0, lesser(spread, 4 * marks.lately), spread)
     first = where(marks.first > 0, marks.first, lately)
     if not in_any(midway | thin):
         return Marks(first, lately, *marks[2:])

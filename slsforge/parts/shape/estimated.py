@@ -65,8 +65,8 @@ class Estimated(Shape):
             *path_rates,
         )
         count, mass, weights = lesson.weights.signed.shape[-1], rated.mass, rated.weights
-        for path in lesson.paths:
-            mass = mass + path.rate * path.variance
+        for _, rate, variance in lesson.paths:
+            mass = mass + rate * variance
         if rated.bounded is not None and memory.keeps:
             weights = weights - rated.bounded / _squared_lengths(lesson.vectors, weights)
         if lesson.pace is not None:
@@ -123,8 +123,7 @@ def _rated(
 def _squared_lengths(vectors: Vectors, weights: Array) -> Array:
     """Of the whitened vectors, never 0, and cut or padded to the length of `weights`."""
     whitened, size = vectors.whitened, weights.shape[-1]
-    count = min(size, whitened.shape[-2])
-    whitened = whitened[..., :count, :]
+    whitened = whitened[..., :size, :]
     lengths = np.zeros((*whitened.shape[:-2], size))
-    np.vecdot(whitened, whitened, out=lengths[..., :count])
+    np.vecdot(whitened, whitened, lengths[..., : whitened.shape[-2]])
     return lengths + 1e-100

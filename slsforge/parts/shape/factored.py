@@ -5,7 +5,7 @@ import numpy as np
 
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Counts, Setup, Sizes
-from slsforge.core.operators import Dense, Operator, each_matrix, spectral
+from slsforge.core.operators import Dense, Operator, cholesky, each_matrix, eigh, spectral
 from slsforge.core.part import Features, part
 from slsforge.core.settings import flag
 from slsforge.parts.shape.axes import SMALLEST_GROWTH
@@ -50,7 +50,7 @@ class Factored(_OnTheFactor):
         gained = (rows * change.weights[..., None, :]) @ rows.mT
         # LAPACK gives up on a whole batch for one NaN; the determinant carries it on instead.
         sound = np.isfinite(gained).all(axis=(-2, -1), keepdims=True)
-        values, turn = np.linalg.eigh(np.where(sound, gained, 0))
+        values, turn = eigh(np.where(sound, gained, 0))
         mass = np.where(sound[..., 0], change.mass[..., None], np.nan)
         if memory.keeps_volume and lesson.persistent:
             mass = 0 * mass + values.sum(axis=-1, keepdims=True) / n
@@ -90,7 +90,7 @@ class Triangular(_OnTheFactor):
         gradient = rows.mT @ (change.weights[..., None] * rows)
         gradient -= change.mass[..., None, None] * identity
         if memory.linear:
-            return Dense(state.matrix @ each_matrix(np.linalg.cholesky, identity + gradient, _mend))
+            return Dense(state.matrix @ each_matrix(cholesky, identity + gradient, _mend))
         if self.baselines:
             draws = change.vectors.whitened
             lengths = _squared_gradients(state.matrix, draws)

@@ -6,7 +6,15 @@ import numpy as np
 
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Counts, Setup, Sizes
-from slsforge.core.operators import Dense, Operator, each_matrix, per_run, product, spectral
+from slsforge.core.operators import (
+    Dense,
+    Operator,
+    cholesky,
+    each_matrix,
+    per_run,
+    product,
+    spectral,
+)
 from slsforge.core.part import Features, part
 from slsforge.core.settings import choice, count
 from slsforge.parts.shape.estimated import Change, Estimated
@@ -76,12 +84,12 @@ class Full(Estimated):
 
     def _period(self, lesson: Lesson) -> int:
         """The shape may change by about a tenth before it is decomposed again."""
-        rate = lesson.rate(self) + sum(path.rate for path in lesson.paths)
+        rate = lesson.rate(self) + sum([path.rate for path in lesson.paths])
         return max(1, min(self.period, int(0.1 / (rate + 1e-12))))
 
     def _root(self, covariance: Array) -> Array:
         if self.factor == "cholesky" or (self.factor is None and covariance.shape[-1] > 7):
-            return each_matrix(np.linalg.cholesky, covariance, _symmetric_root)
+            return each_matrix(cholesky, covariance, _symmetric_root)
         return _symmetric_root(covariance)
 
     def suits(self, n: int, features: Features) -> Counts:

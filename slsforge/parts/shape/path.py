@@ -13,6 +13,7 @@ from slsforge.core.model import Array, Setup
 from slsforge.core.operators import Operator, per_run
 from slsforge.core.part import part
 from slsforge.core.population import Offspring
+from slsforge.core.runs import where
 from slsforge.core.settings import nested, number
 from slsforge.core.slots import Shape
 
@@ -60,7 +61,7 @@ class WithPath(Shape):
 
     def learn(self, state: Traced, lesson: Lesson) -> Traced:
         generation, gain = lesson.generation, self.cumulation * (2 - self.cumulation)
-        waiting = generation.published.get("step_is_growing", np.False_).astype(float)
+        waiting = where(generation.published.get("step_is_growing", False), 1.0, 0.0)
         weights = generation.published.get("center_weights", lesson.weights.unit)
         move = generation.mean(lesson.steps.plain, weights)
         path = (1 - self.cumulation) * state.path + per_run(math.sqrt(gain) * (1 - waiting)) * move

@@ -10,6 +10,7 @@ from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup, Sizes, expected_length
 from slsforge.core.operators import squared_length
 from slsforge.core.part import part
+from slsforge.core.runs import at_most
 from slsforge.core.settings import flag, number
 from slsforge.core.slots import Step
 
@@ -69,7 +70,7 @@ class Cumulative(Step):
             excess = (state.length**2 / n - 1) / 2
         else:
             excess = state.length / expected_length(n) - 1
-        return generation.model.step * np.exp(np.minimum(self.rate / self.damping * excess, 1))
+        return generation.model.step * np.exp(at_most(self.rate / self.damping * excess, 1.0))
 
     def publish(self, state: SearchPath) -> Mapping[str, Array]:
         return {"whitened_path": state.path, "step_is_growing": state.growing}

@@ -8,6 +8,7 @@ import numpy as np
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array
 from slsforge.core.part import part
+from slsforge.core.runs import at_least, at_most
 from slsforge.core.settings import number
 from slsforge.core.slots import Step
 
@@ -27,7 +28,7 @@ class NaturalGradient(Step):
         signed = generation.weights.signed
         draws = generation.gaussian[..., : signed.shape[-1], :]
         gradient = np.vecdot(signed, np.vecdot(draws, draws) / generation.sizes.n - 1)
-        change = np.minimum(np.maximum(self.rate / 2 * gradient, -2), 2)
+        change = at_most(at_least(self.rate / 2 * gradient, -2.0), 2.0)
         return generation.model.step * np.exp(change)
 
     def reads(self) -> Collection[str]:

@@ -9,9 +9,10 @@ from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
 from slsforge.core.population import Origin
+from slsforge.core.runs import at_least, how_many, in_any, where
 from slsforge.core.settings import number
 from slsforge.core.slots import Step
-from slsforge.parts.heredity import successes
+from slsforge.parts.heredity import fresh, successes
 
 
 class SuccessRate(NamedTuple):
@@ -45,14 +46,17 @@ class SuccessRule(Step):
             return state
         succeeded, by_chance = generation.shared(successes)
         origin = generation.population.origin
-        drawn = (origin != Origin.SURVIVOR) & (origin != Origin.FOREIGN)
-        # Where the user has altered every point, those are all there is to judge by.
-        drawn = drawn | (~drawn.any(axis=-1, keepdims=True) & (origin == Origin.FOREIGN))
-        trials = drawn.sum(axis=-1)
-        share = (succeeded & drawn).sum(axis=-1) / np.maximum(trials, 1)
+        drawn = generation.shared(fresh)
+        if in_any(foreign := origin == Origin.FOREIGN):
+            # Where the user has altered every point, those are all there is to judge by.
+            own = drawn & ~foreign
+            drawn = np.where(own.any(axis=-1, keepdims=True), own, foreign)
+        trials = how_many(drawn)
+        share = how_many(succeeded & drawn) / at_least(trials, 1)
         share = (share - by_chance) / (1 - by_chance)
-        share = state.share + (trials > 0) * self.rate * (share - state.share)
-        return SuccessRate(share, (trials > 0) * (share - self.target) / self.damping)
+        tried = where(trials > 0, 1.0, 0.0)
+        share = state.share + tried * self.rate * (share - state.share)
+        return SuccessRate(share, tried * (share - self.target) / self.damping)
 
     def next_step(self, state: SuccessRate, generation: Generation) -> Array:
         return generation.model.step * np.exp(state.change)

@@ -114,7 +114,7 @@ def film(recipe: Recipe, scene: Scene, pause: Pause) -> dict[str, Any]:
         "frames": frames,
         "curves": dict(zip(names, np.transpose(curves), strict=True)),
         "ending": _out_of_time() if ending is None else ending,
-        "origins": [origin.name.lower() for origin in Origin],
+        "origins": [name.lower() for name in vars(Origin) if name.isupper()],
     }
 
 
