@@ -8,6 +8,8 @@ import typer
 from slsforge.cli.common import Json, Plugins, load_plugins, print_json, print_table, printable
 from slsforge.cli.study import Scheduler, WorkerCount
 
+_GAIN = "{:.2f} ({:.2f} to {:.2f})"
+
 
 def design(
     problems: Annotated[
@@ -73,6 +75,8 @@ def design(
                 "file": out,
                 "recipe": found.recipe.to_data(),
                 "gain": found.gain._asdict(),
+                "batched": found.batched.to_data(),
+                "batched_gain": found.batched_gain._asdict(),
                 "problems": [
                     one._asdict() | {"gain": one.gain._asdict()} for one in found.problems
                 ],
@@ -87,7 +91,7 @@ def design(
         (
             one.problem,
             one.dimension,
-            "{:.2f} ({:.2f} to {:.2f})".format(*one.gain),
+            _GAIN.format(*one.gain),
             "{:.0%} : {:.0%}".format(*one.solved),
             f"{one.target:.0e}",
             "{:,.0f} : {:,.0f}".format(*one.running_times),
@@ -97,6 +101,13 @@ def design(
     head = ("problem", "n", "gain", "solved", "hardest shared target", "evaluations for it")
     print_table(head, rows, f"{found.recipe.name} : {found.baseline.name}, on unseen instances")
     print(printable(f"Changes from {found.baseline.name}:\n{found.baseline.diff(found.recipe)}\n"))
+    if found.batched != found.recipe:
+        changes = found.baseline.diff(found.batched) or "It is the baseline."
+        print(
+            "The winner has a slow part, which suits an objective that is expensive. The best "
+            f"recipe without one gains {_GAIN.format(*found.batched_gain)}:"
+        )
+        print(printable(f"{changes}\n"))
     print(printable(found.recipe.summary))
     if not found.gain.low > 1:
         print("That is no clear gain: keep the baseline, or allow more trials.")

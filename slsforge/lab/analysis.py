@@ -11,7 +11,7 @@ import numpy as np
 from slsforge.lab import statistics
 from slsforge.lab.attribution import Attribution, attribute
 from slsforge.lab.problems import Array
-from slsforge.lab.results import Mixtures, Results
+from slsforge.lab.results import Mixtures, Results, position
 
 ALL = "all"
 SIGNIFICANCE = 0.05
@@ -21,9 +21,10 @@ SIGNIFICANCE = 0.05
 class Standing:
     """One recipe's place in a ranking.
 
-    `low` and `high` bound its score at 95%. `solved` is the share of runs that reached the last
-    target. `verdict` is "better", "worse" or "unclear" against the baseline, with `p` corrected
-    over all recipes. `wins` and `losses` count problems, corrected over the problems.
+    `low` and `high` bound its score at 95%; with one run on each problem they are NaN. `solved` is
+    the share of runs that reached the last target. `verdict` is "better", "worse" or "unclear"
+    against the baseline, with `p` corrected over all recipes. `wins` and `losses` count problems,
+    corrected over the problems.
     """
 
     index: int
@@ -111,7 +112,9 @@ class View:
     def ranking(self, group: str = ALL, baseline: str | None = None) -> list[Standing]:
         """All recipes, best first, each tested against the baseline."""
         results, scores = self.results, self.scores(group)
-        base = results.outline.baseline if baseline is None else results.names.index(baseline)
+        base = results.outline.baseline
+        if baseline is not None:
+            base = position("recipe", baseline, results.names)
         others = np.arange(len(scores)) != base
         means = scores.mean(axis=(1, 2))
         low, high = statistics.mean_interval(scores)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
+from slsforge.core.errors import RecipeError
 from slsforge.core.recipe import Recipe
 from slsforge.lab import statistics
+from slsforge.lab.batch import Batch
 from slsforge.lab.problems import Array, Objective, Problem
 from slsforge.lab.statistics import TARGETS
-from slsforge.lab.study import Layout, Study
+from slsforge.lab.study import Layout, Slice, Study
 from slsforge.lab.workers import Workers
 
 
@@ -50,11 +53,18 @@ class Contest:
     """Runs recipes on the problems of `study`, and counts the evaluations."""
 
     def __init__(self, study: Study, workers: Workers) -> None:
-        layout = Layout(study)
+        self._layout = layout = Layout(study)
         self.study, self.workers = attrs.evolve(study, problems=layout.problems), workers
         self.budgets = np.reshape(layout.outline.budgets, (-1, 1, 1))
         self.evaluations = 0
         self.stops: set[str] = set()
+
+    def admits(self, recipe: Recipe) -> bool:
+        """Whether a run of the recipe fits into the study's memory, in every dimension."""
+        try:
+            return all(self._layout.runs_that_fit(recipe, n) for n in self._layout.dimensions)
+        except RecipeError:
+            return False
 
     def calibrate(self, recipe: Recipe, instances: range) -> None:
         """Where a minimum is unknown, let the best value that `recipe` finds stand in for it."""
@@ -81,21 +91,35 @@ class Contest:
             problems[index] = attrs.evolve(problem, function=function, minimum=0.0, noise=noise)
         self.study = attrs.evolve(self.study, problems=problems)
 
-    def run(self, recipes: Sequence[Recipe], instances: range) -> list[Times]:
-        """One run of each recipe on each instance of each problem."""
+    def run(self, recipes: Sequence[Recipe], instances: range, share: float = 1.0) -> list[Times]:
+        """One run of each recipe on each instance of each problem, with a share of the budget."""
+        if not recipes:
+            return []
         named = [attrs.evolve(one, name=str(index)) for index, one in enumerate(recipes)]
         layout = Layout(attrs.evolve(self.study, recipes=named, instances=instances))
         shape = layout.outline.shape
         runtimes = np.empty((*shape[:2], shape[2] * shape[3], len(TARGETS)))
         spent = np.empty((*runtimes.shape[:-1], 1))
-        for at, arrays in self._execute(layout):
+        for at, arrays in self._execute(layout, share):
             runtimes[at] = np.where(arrays["runtimes"] > 0, arrays["runtimes"], np.inf)
             spent[at] = arrays["evaluations"][:, None]
         arranged = (one.reshape(*shape, -1).swapaxes(-1, -2) for one in (runtimes, spent))
         return [Times(*pair) for pair in zip(*arranged, strict=True)]
 
-    def _execute(self, layout: Layout) -> list[tuple[Any, dict[str, Any]]]:
-        done = list(self.workers.map((piece, layout.batch(piece)) for piece in layout.slices))
+    def go_on(
+        self, times: dict[Recipe, Times], recipes: Sequence[Recipe], instances: range
+    ) -> dict[Recipe, float]:
+        """Add runs on further instances to the recipes' `times`, and give the cost of each."""
+        for one, new in zip(recipes, self.run(recipes, instances), strict=True):
+            times[one] = times[one].joined(new) if one in times else new
+        return {one: self.cost(times[one]) for one in recipes}
+
+    def _execute(self, layout: Layout, share: float = 1.0) -> list[tuple[Any, dict[str, Any]]]:
+        def work(piece: Slice) -> tuple[Slice, Batch]:
+            batch = layout.batch(piece)
+            return piece, attrs.evolve(batch, budget=math.ceil(share * batch.budget))
+
+        done = list(self.workers.map(map(work, layout.slices)))
         for _, arrays in done:
             self.evaluations += int(arrays["evaluations"].sum())
             self.stops.update(arrays["stops"].tolist())
@@ -127,5 +151,5 @@ def gain(winner: Times, baseline: Times, budgets: Array) -> Gain:
         with np.errstate(invalid="ignore"):
             return np.exp((ratios * counted).sum(axis=(0, 1, 2)) / counted.sum(axis=(0, 1, 2)))
 
-    low, high = statistics.bootstrap_interval(statistic, count, resamples=1000)
+    low, high = statistics.bootstrap_interval(statistic, count)
     return Gain(float(statistic(np.ones((count, 1)))[0]), float(low), float(high))

@@ -19,11 +19,14 @@ from slsforge.files.recipes import RecipeLike, recipe, recipe_names
 from slsforge.lab import statistics
 from slsforge.lab.contest import Contest, Gain, Times, gain
 from slsforge.lab.execution import progress_bar
+from slsforge.lab.finals import SLOW_RUNGS, Finals
 from slsforge.lab.race import FINALISTS, ROUND, RUNGS, Race
-from slsforge.lab.store import write_atomically
+from slsforge.lab.store import written
 from slsforge.lab.study import Study, listed, under, whole
 from slsforge.lab.tuning import RecipeSpace
 from slsforge.lab.workers import Workers
+
+_TRIALS_PER_CHALLENGER = 20
 
 
 class Comparison(NamedTuple):
@@ -44,7 +47,9 @@ class Comparison(NamedTuple):
 class Design:
     """The winner, and its `gain` over the baseline on the `unseen` instances.
 
-    `evaluations` counts the whole search and test; `used` are the instances that chose the winner.
+    `batched` is the best recipe without a slow built-in part, such as a surrogate. It may be the
+    winner. `evaluations` counts the whole search and test; `used` are the instances that chose the
+    winner.
     """
 
     recipe: Recipe
@@ -56,6 +61,8 @@ class Design:
     evaluations: int
     used: range
     unseen: range
+    batched: Recipe
+    batched_gain: Gain
 
 
 def design(
@@ -99,29 +106,49 @@ def design(
         progress_bar("design", 0, trials, progress) as advance,
     ):
         contest = Contest(study, pool)
+        if not contest.admits(base):
+            raise ValueError(
+                f"One run of {base.name} needs more than {study.memory} MB at this dimension. "
+                'Choose a baseline whose memory is linear in n, such as "sep-cma-es".'
+            )
         cases = len(contest.study.problems) * len(study.dimensions)
         unit = max(2, math.ceil(12 / cases))
         seen = RUNGS[-1] * unit
         unseen = range(2 * seen + 1, 2 * seen + 1 + test_instances)
         per_instance = int(contest.budgets.sum()) * len(contest.study.problems)
         final = per_instance * ((FINALISTS + 1) * seen + 2 * test_instances)
-        if max_evals is not None and max_evals < (least := final + 3 * seen * per_instance):
+        limit = math.inf if max_evals is None else max_evals
+        if limit < (least := final + 3 * seen * per_instance):
             raise ValueError(
                 f"max_evals is {max_evals:,}, but trying a recipe and testing the winner may take "
                 f"{least:,}. Allow more, or lower the budget of one run."
             )
+        space = RecipeSpace([base, *others], slots, study.dimensions[0])
+        slow = trials // _TRIALS_PER_CHALLENGER * space.has_slow
+
+        def for_challengers() -> float:
+            return slow and per_instance * (slow * SLOW_RUNGS[-1] * unit + test_instances)
+
+        while for_challengers() > (limit - least) / 2:
+            slow -= 1
         contest.calibrate(base, range(1, seen + 1))
 
         def affordable() -> int:
-            if max_evals is None:
-                return ROUND
-            return min(ROUND, int(max_evals - final - contest.evaluations) // (seen * per_instance))
+            left = limit - final - for_challengers() - contest.evaluations
+            return int(min(ROUND, left / ((seen + unit) * per_instance)))
 
-        race = Race(contest, RecipeSpace([base, *others], slots, study.dimensions[0]), unit, seed)
-        race.run(trials, affordable, advance)
-        winner = race.winner(base, range(seen + 1, 2 * seen + 1))
-        ours, theirs = contest.run([winner, base], unseen)
+        race = Race(contest, space, unit, seed)
+        race.run(trials - slow, affordable, advance)
+        finalists = list(dict.fromkeys([base, *race.leaders()[:FINALISTS]]))
+        finals = Finals(contest, finalists, range(seen + 1, 2 * seen + 1))
+        offered = filter(contest.admits, space.challengers(finals.ranking))
+        challengers = [one for one in offered if one not in race.tried][:slow]
+        winner, batched = finals.winner(challengers, unit), finals.ranking[0]
+        tested = list(dict.fromkeys([winner, batched, base]))
+        times = dict(zip(tested, contest.run(tested, unseen), strict=True))
+        advance(slow)
 
+    ours, theirs = times[winner], times[base]
     overall = gain(ours, theirs, contest.budgets)
     if math.isnan(overall.factor):
         raise ValueError(
@@ -137,14 +164,26 @@ def design(
     name = "designed" if out is None else Path(out).stem
     winner = attrs.evolve(winner, name=name, summary=summary, source="slsforge design")
     if out is not None:
-        write_atomically(Path(out), lambda file: file.write(winner.to_toml().encode()))
+        with written(Path(out)) as draft:
+            draft.write_bytes(winner.to_toml().encode())
     comparisons = [
         _compare(name, n, (ours, theirs), (row, column), contest.budgets[[row]])
         for row, n in enumerate(study.dimensions)
         for column, name in enumerate(names)
     ]
-    counts = (len(race.tried), len(race.tried) - len(race.finished), contest.evaluations)
-    return Design(winner, base, overall, comparisons, *counts, range(1, 2 * seen + 1), unseen)
+    return Design(
+        recipe=winner,
+        baseline=base,
+        gain=overall,
+        problems=comparisons,
+        trials=len(race.tried) + len(challengers),
+        eliminated=len(race.tried) - len(race.finished) + finals.eliminated,
+        evaluations=contest.evaluations,
+        used=range(1, 2 * seen + 1),
+        unseen=unseen,
+        batched=attrs.evolve(batched, name=f"{name}-batched"),
+        batched_gain=gain(times[batched], theirs, contest.budgets),
+    )
 
 
 def _compare(

@@ -11,7 +11,7 @@ import numpy as np
 
 from slsforge.lab.report import report_html
 from slsforge.lab.results import Results
-from slsforge.lab.store import Store, write_atomically
+from slsforge.lab.store import Store
 from slsforge.lab.study import Layout, Study
 from slsforge.lab.study_file import layout_of
 from slsforge.lab.workers import Workers
@@ -51,9 +51,7 @@ def run_layout(
             store.save(index, arrays | {"cells": first + cells})
             advance(costs[index])
     results = store.load()
-    results.write_tables(store.folder)
-    page = report_html(results).encode()
-    write_atomically(store.folder / "report.html", lambda file: file.write(page))
+    store.publish(results, report_html)
     return results
 
 

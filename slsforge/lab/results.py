@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import csv
 import functools
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import attrs
@@ -125,9 +122,9 @@ class Results:
         if not matches.size:
             raise ValueError(f"{target} is no target. They are 10^(k/5) from 100 down to 1e-8.")
         at = (
-            _position("recipe", recipe, self.names),
-            _position("dimension", dimension, outline.dimensions),
-            _position("problem", problem, [listing.name for listing in outline.problems]),
+            position("recipe", recipe, self.names),
+            position("dimension", dimension, outline.dimensions),
+            position("problem", problem, [listing.name for listing in outline.problems]),
         )
         return self.runtimes[at][:, matches[0]].astype(float), self.evaluations[at].astype(float)
 
@@ -138,11 +135,13 @@ class Results:
         runs = self.select(recipe, problem, dimension, target)
         return float(statistics.expected_running_time(*runs))
 
-    def write_tables(self, folder: Path) -> None:
-        """Write `results.csv` (a row per run), `running-times.csv` and `recipes.csv`."""
-        _write_csv(folder / "results.csv", self._run_rows())
-        _write_csv(folder / "running-times.csv", self._running_time_rows())
-        _write_csv(folder / "recipes.csv", self._recipe_rows())
+    def tables(self) -> dict[str, Iterator[Sequence[Any]]]:
+        """The rows of each CSV file; `results.csv` has one per run."""
+        return {
+            "results.csv": self._run_rows(),
+            "running-times.csv": self._running_time_rows(),
+            "recipes.csv": self._recipe_rows(),
+        }
 
     def _cells(self) -> Iterator[tuple[tuple[int, ...], list[Any]]]:
         outline = self.outline
@@ -184,7 +183,8 @@ class Results:
             yield [_text(entrant.name), entrant.family, f"{scores.mean():.6f}", *answers]
 
 
-def _position(kind: str, wanted: Any, among: list[Any]) -> int:
+def position(kind: str, wanted: Any, among: list[Any]) -> int:
+    """Where a user's choice stands among those of a study."""
     if wanted not in among:
         shown = ", ".join(map(str, among[:30])) + (", ..." if len(among) > 30 else "")
         raise ValueError(f"The study has no {kind} {wanted!r}. It has {shown}.")
@@ -194,10 +194,3 @@ def _position(kind: str, wanted: Any, among: list[Any]) -> int:
 def _text(name: str) -> str:
     """Keep a spreadsheet from reading a name as a formula."""
     return f"'{name}" if name.lstrip().startswith(tuple("=+-@")) or name[:1] in "\t\r" else name
-
-
-def _write_csv(path: Path, rows: Iterable[Sequence[Any]]) -> None:
-    unfinished = path.with_name(f".{os.getpid()}.part")
-    with unfinished.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(rows)
-    unfinished.replace(path)

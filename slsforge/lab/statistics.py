@@ -15,6 +15,10 @@ from slsforge.lab.problems import Array
 
 #: Distances to the least value that count as targets: five per decade from 100 to 1e-8.
 TARGETS = 10.0 ** (np.arange(10, -41, -1) / 5)
+RESAMPLES = 2000
+
+_TAILS = (0.025, 0.975)
+_COUNTS_IN_A_BLOCK = 2**17
 
 
 def expected_running_time(runtimes: ArrayLike, evaluations: ArrayLike) -> Array:
@@ -58,42 +62,45 @@ def area(runtimes: Array, budget: int) -> Array:
     return np.maximum(0.0, 1 - np.log(runtimes, dtype=float) / np.log(budget + 1))
 
 
-def bootstrap_interval(
-    statistic: Callable[[Array], Array],
-    size: int,
-    *,
-    resamples: int = 2000,
-    level: float = 0.95,
-) -> tuple[Array, Array]:
-    """A percentile interval, from resampling `size` observations.
+def _resampled(
+    statistic: Callable[[Array], Array], size: int, generator: np.random.Generator
+) -> Array:
+    """`statistic` for each resample, in blocks that keep the memory small."""
+    block, found = max(1, _COUNTS_IN_A_BLOCK // size), []
+    for done in range(0, RESAMPLES, block):
+        count = min(block, RESAMPLES - done)
+        drawn = generator.integers(size, size=(count, size)) + size * np.arange(count)[:, None]
+        counts = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+        found.append(statistic(counts.T.astype(float)))
+    return np.concatenate(found, axis=-1)
+
+
+def bootstrap_interval(statistic: Callable[[Array], Array], size: int) -> tuple[Array, Array]:
+    """A 95% percentile interval, from resampling `size` observations.
 
     `statistic` gets how often each was drawn, as (size, resamples), and gives (..., resamples).
     The draws are always the same, so a report is repeatable and differences are paired.
     """
-    counts = np.random.default_rng(0).multinomial(size, np.full(size, 1 / size), resamples)
-    tail = (1 - level) / 2
+    found = _resampled(statistic, size, np.random.default_rng(0))
     # No interpolation: a resampled expected running time may be infinite.
-    low, high = np.quantile(
-        statistic(counts.T.astype(float)), [tail, 1 - tail], axis=-1, method="inverted_cdf"
-    )
+    low, high = np.quantile(found, _TAILS, axis=-1, method="inverted_cdf")
     return low, high
 
 
 def mean_interval(scores: Array) -> tuple[Array, Array]:
     """A 95% interval for the mean of (..., problems, runs), on these problems.
 
-    Runs are resampled within each problem, since the problems are given and not drawn.
+    Runs are resampled within each problem, since the problems are given and not drawn. One run
+    says nothing about the spread, so its interval is NaN.
     """
-    *leading, problems, runs = scores.shape
+    problems, runs = scores.shape[-2:]
     generator = np.random.default_rng(0)
-    means = np.zeros((*leading, 2000))
-    for index in range(problems):
-        counts = generator.multinomial(runs, np.full(runs, 1 / runs), 2000)
-        means += scores[..., index, :] @ counts.T / (runs * problems)
+    totals = sum(_resampled(one.__matmul__, runs, generator) for one in np.moveaxis(scores, -2, 0))
     # The bootstrap's variance of a mean is too small by (runs − 1) / runs.
     center = scores.mean(axis=(-2, -1))
-    widen = np.sqrt(runs / max(runs - 1, 1))
-    low, high = center + widen * (np.quantile(means, [0.025, 0.975], axis=-1) - center)
+    widen = np.sqrt(runs / (runs - 1)) if runs > 1 else np.nan
+    ends = np.quantile(totals, _TAILS, axis=-1) / (runs * problems)
+    low, high = center + widen * (ends - center)
     return low, high
 
 

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import csv
 import json
 import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import attrs
 import numpy as np
@@ -22,15 +24,15 @@ from slsforge.lab.statistics import TARGETS
 FORMAT = 1
 
 
-def write_atomically(path: Path, write: Callable[[IO[bytes]], object]) -> None:
-    """Whenever the process dies, `path` is as before or complete."""
-    unfinished = path.with_name(f".{uuid.uuid4().hex}.part")
+@contextlib.contextmanager
+def written(path: Path) -> Iterator[Path]:
+    """A draft to write to. Whenever the process dies, `path` is as before or complete."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        with unfinished.open("wb") as file:
-            write(file)
-        unfinished.replace(path)
+        yield draft
+        draft.replace(path)
     finally:
-        unfinished.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
 class Store:
@@ -62,12 +64,25 @@ class Store:
         self.folder.mkdir(parents=True, exist_ok=True)
         manifest = {"format": FORMAT, "identity": identity, "batches": batches}
         text = json.dumps(manifest | attrs.asdict(outline), indent=1)
-        write_atomically(self._manifest, lambda file: file.write(text.encode()))
+        with written(self._manifest) as draft:
+            draft.write_bytes(text.encode())
         (self.folder / "batches").mkdir(exist_ok=True)
 
     def save(self, index: int, arrays: dict[str, Any]) -> None:
         """Store one finished batch."""
-        write_atomically(self._path(index), lambda file: np.savez_compressed(file, **arrays))
+        with written(self._path(index)) as draft, draft.open("wb") as file:
+            np.savez_compressed(file, **arrays)
+
+    def publish(self, results: Results, report: Callable[[Results], str]) -> None:
+        """Write the tables, and then the report."""
+        for name, rows in results.tables().items():
+            with (
+                written(self.folder / name) as draft,
+                draft.open("w", encoding="utf-8", newline="") as file,
+            ):
+                csv.writer(file).writerows(rows)
+        with written(self.folder / "report.html") as draft:
+            draft.write_bytes(report(results).encode())
 
     def batch(self, index: int) -> dict[str, np.ndarray] | None:
         """A stored batch, or None if it is missing or damaged and has to be run again."""
@@ -102,9 +117,10 @@ class Store:
             errors[at] = np.maximum(batch["best"] - batch["minimum"], 0)
             stops[at] = [reasons.setdefault(stop, len(reasons)) for stop in batch["stops"].tolist()]
             seconds += float(batch["seconds"])
-            improvements = batch["improvements"]
+            steps = batch["improvements"][np.argsort(batch["improvements"][:, 0], kind="stable")]
+            cuts = np.searchsorted(steps[:, 0], np.arange(len(batch["cells"]) + 1))
             for run in np.flatnonzero(np.isnan(batch["minimum"])):
-                trace = improvements[improvements[:, 0] == run, 1:]
+                trace = steps[cuts[run] : cuts[run + 1], 1:]
                 traces[at[1][run], at[2][run]].append((batch["cells"][run], trace))
         for entries in traces.values():
             at = np.unravel_index([cell for cell, _ in entries], shape)

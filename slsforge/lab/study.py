@@ -34,6 +34,7 @@ DEPTH = -1000.0
 
 _SMALL_BATCH, _FULL_BATCH, _SLOW_BATCH = 512, 2048, 4
 _BYTES_PER_RUN = 64_000
+_SEVERAL = (list, tuple, range, np.ndarray)
 
 
 @contextlib.contextmanager
@@ -57,7 +58,7 @@ def whole(value: Any, least: int, most: int = 10**12) -> int:
 
 def listed(given: Any) -> tuple[Any, ...]:
     """One thing or several, as a tuple."""
-    return tuple(given) if isinstance(given, list | tuple | range | np.ndarray) else (given,)
+    return tuple(given) if isinstance(given, _SEVERAL) else (given,)
 
 
 def _distinct(numbers: Sequence[Any], most: int) -> list[int]:
@@ -111,8 +112,8 @@ class Layout:
             self.dimensions = _distinct(study.dimensions, 10**7)
         with under("instances"):
             most, given = bbob.MOST_INSTANCES, study.instances
-            counted = range(1, whole(given, 1, most) + 1) if np.ndim(given) == 0 else None
-            instances = _distinct(counted or listed(given), most)
+            several = given if isinstance(given, _SEVERAL) else range(1, whole(given, 1, most) + 1)
+            instances = _distinct(listed(several), most)
         numbers = {}
         for key, least in {"runs": 1, "seed": 0, "memory": 1, "batch": 1}.items():
             with under(key):
@@ -221,16 +222,17 @@ class Layout:
         usual = min(_FULL_BATCH, max(_SMALL_BATCH, math.prod(self.outline.shape) // 8))
         slices = []
         for recipe, dimension in np.ndindex(self.outline.shape[:2]):
-            fit = self._runs_that_fit(self.recipes[recipe], self.dimensions[dimension])
+            fit = self.runs_that_fit(self.recipes[recipe], self.dimensions[dimension])
             for (_, fast), pool in cells.items():
                 size = min(fit, self._batch or (usual if fast else _SLOW_BATCH))
                 pieces = np.array_split(pool, math.ceil(len(pool) / size))
                 slices += [Slice(recipe, dimension, piece) for piece in pieces]
         return slices
 
-    def _runs_that_fit(self, recipe: Recipe, n: int) -> int:
+    def runs_that_fit(self, recipe: Recipe, n: int) -> int:
+        """How many runs the study's memory holds. If none, this raises a `RecipeError`."""
         try:
-            size = plan(recipe, n).footprint + _BYTES_PER_RUN
+            size = plan(recipe, n, runs=0).footprint + _BYTES_PER_RUN
         except Exception:  # Its runs will fail in the same way, and that is their result.
             return _FULL_BATCH
         if any(getattr(one, "rotate", False) for one in self.problems):
@@ -288,17 +290,11 @@ def _problems(entries: Sequence[Any], dimensions: list[int]) -> list[Problem | b
     found: dict[str, Problem | bbob.Bbob] = {}
     for entry in entries:
         for one in _expanded(entry):
+            _check(one, dimensions)
             if found.setdefault(one.name, one) != one:
                 raise RecipeError(f"two are called {one.name!r}. Give each a name of its own.")
     if not found:
         raise RecipeError('there are none. List some, such as "bbob" or "rosenbrock".')
-    for one in found.values():
-        if isinstance(one, Problem):
-            _check(one, dimensions)
-            continue
-        bbob.require("cocoex", "bbob")
-        if not set(dimensions) <= set(bbob.DIMENSIONS):
-            raise RecipeError(f"BBOB has the dimensions {bbob.DIMENSIONS}, not {dimensions}.")
     return list(found.values())
 
 
@@ -322,7 +318,13 @@ def _expanded(entry: Any) -> Sequence[Problem | bbob.Bbob]:
     return [attrs.evolve(entry, minimum=DEPTH) if endless and entry.minimum is None else entry]
 
 
-def _check(problem: Problem, dimensions: list[int]) -> None:
+def _check(problem: Problem | bbob.Bbob, dimensions: list[int]) -> None:
+    if isinstance(problem, bbob.Bbob):
+        bbob.require("cocoex", "bbob")
+        if not set(dimensions) <= set(bbob.DIMENSIONS):
+            raise RecipeError(f"BBOB has the dimensions {bbob.DIMENSIONS}, not {dimensions}.")
+        return
+
     def finite(value: Any) -> bool:
         return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
 

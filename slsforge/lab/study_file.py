@@ -14,7 +14,7 @@ from slsforge.core.part import normal_keys
 from slsforge.core.settings import spelled
 from slsforge.files.recipes import recipe, recipe_from_table
 from slsforge.files.text import read_toml
-from slsforge.lab import problems
+from slsforge.lab import bbob, problems
 from slsforge.lab.problems import Problem
 from slsforge.lab.space import Grid, Sample
 from slsforge.lab.study import Layout, Study, listed, under
@@ -74,6 +74,13 @@ def _check_keys(table: dict[str, Any], valid: list[str]) -> None:
             raise RecipeError(unknown("key", key, valid), key)
 
 
+def _check_none_is_the_studys(table: dict[str, Any], header: str) -> None:
+    """In TOML, a line that is added at the end of a file lands in the last table."""
+    for key in table:
+        if key in attrs.fields_dict(Study) and key not in ("name", "summary", "memory"):
+            raise RecipeError(f"is a key of the whole study. Put it above [{header}].", key)
+
+
 def _study(table: dict[str, Any], name: str, folder: Path) -> Study:
     _check_keys(table, [*attrs.fields_dict(Study), "format", "grid", "sample"])
     if (version := table.pop("format", FORMAT)) != FORMAT:
@@ -100,6 +107,7 @@ def _study(table: dict[str, Any], name: str, folder: Path) -> Study:
 def _recipe(entry: Any, folder: Path) -> Any:
     """A table or a file beside the study as a recipe; a name stays a name."""
     if isinstance(entry, dict):
+        _check_none_is_the_studys(normal_keys(entry), "[recipes]")
         return recipe_from_table(entry, folder)
     if not isinstance(entry, str):
         raise RecipeError(f"{shown(entry)} is no recipe's name, file or table.")
@@ -110,6 +118,7 @@ def _family(kind: str, table: Any, folder: Path) -> Grid | Sample:
     if not isinstance(table, dict):
         raise RecipeError(f"must be a table that starts with [{kind}], not {shown(table)}.")
     vary = _dotted(normal_keys(table))
+    _check_none_is_the_studys(vary, kind)
     extends = _recipe(vary.pop("extends"), folder) if "extends" in vary else None
     if kind == "sample":
         return Sample(vary.pop("count", None), vary, extends)
@@ -134,10 +143,13 @@ def _problem(entry: Any, folder: Path) -> Any:
     if not isinstance(entry, dict):
         return entry
     table = normal_keys(entry)
+    _check_none_is_the_studys(table, "[problems]")
     _check_keys(table, list(attrs.fields_dict(Problem)))
     function = table.pop("function", None)
     if not isinstance(function, str):
         raise RecipeError('a table needs function = "module:function", or a built-in name.')
+    if spelled(function) in bbob.selections():
+        raise RecipeError(f'BBOB takes no settings. List it as "{function}", without a table.')
     found = problems.problem(function, folder)
     try:
         return attrs.evolve(found, **table)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from slsforge.core.errors import RecipeError
 from slsforge.core.part import Part
 from slsforge.core.plan import plan
 from slsforge.core.recipe import Recipe
@@ -21,19 +24,27 @@ _USUAL_OFFSPRING = "(4 + 3 * ln(n))"
 class RecipeSpace:
     """Each slot in `vary` takes a registered part or an answer of one of the `starts`.
 
-    The other slots stay as in the first of the `starts`.
+    The other slots stay as in the first of the `starts`. A built-in part that is not batched would
+    make the search hundreds of times as slow, so it is left for `challengers`, unless the first
+    of the `starts` has it.
     """
 
     def __init__(self, starts: Sequence[Recipe], vary: Sequence[str], n: int) -> None:
-        self.starts = starts = [starts[0], *(s for s in starts[1:] if _quick(*s.parts.values()))]
+        baseline, *others = starts
         self.n = n
+        slots = [slot for slot in SLOTS if slot in vary]
+        slow = [one for one in others if not _quick(*(one.parts[slot] for slot in slots))]
+        self.starts = starts = [baseline, *(one for one in others if one not in slow)]
+        self._slow_answers = [{slot: one.parts[slot] for slot in slots} for one in slow]
+        self._slow_parts = [
+            {slot: part} for slot in slots for part in every_part(slot) if not _quick(part)
+        ]
         self.choices = {
             slot: {
                 str(p): p
                 for p in (*(one.parts[slot] for one in starts), *filter(_quick, every_part(slot)))
             }
-            for slot in SLOTS
-            if slot in vary
+            for slot in slots
         }
         #: Every factor at the value that leaves its setting as it is.
         self.neutral = {
@@ -46,6 +57,40 @@ class RecipeSpace:
     def parameters(self, start: Recipe) -> dict[str, Any]:
         """The parameters that give the answers of one of the `starts`."""
         return self.neutral | {slot: str(start.parts[slot]) for slot in self.choices}
+
+    def unproven(self, tried: Sequence[Recipe], generator: Any) -> list[dict[str, str]]:
+        """Parameters that each bring in one part that none of `tried` has; users' come first."""
+        known = {type(part) for one in tried for part in one.parts.values()}
+        new = [(slot, one) for slot in self.choices for one in every_part(slot) if _quick(one)]
+        new = [new[at] for at in generator.permutation(len(new)) if type(new[at][1]) not in known]
+        new.sort(key=lambda entry: not is_users(type(entry[1]).__module__))
+        return [{slot: str(part)} for slot, part in new]
+
+    @property
+    def has_slow(self) -> bool:
+        """Whether anything is left for `challengers`."""
+        return bool(self._slow_answers or self._slow_parts)
+
+    def challengers(self, finalists: Sequence[Recipe]) -> list[Recipe]:
+        """The slow recipes, the most promising first.
+
+        They are the best finalist with each slow part, the slow ones among the `starts`, and then
+        the baseline and the other finalists with each slow part.
+        """
+        best, baseline = finalists[0], self.starts[0]
+        changes = [(best, part) for part in self._slow_parts]
+        changes += [(baseline, answers) for answers in self._slow_answers]
+        changes += itertools.product([baseline, *finalists[1:]], self._slow_parts)
+        found = []
+        for host, change in changes:
+            with contextlib.suppress(RecipeError):
+                plan(recipe := host.replace(**change), self.n)
+                found.append(recipe)
+        return [one for one in dict.fromkeys(found) if one not in finalists]
+
+    def offspring(self, recipe: Recipe) -> int:
+        """A recipe's λ."""
+        return plan(recipe, self.n).sizes.offspring
 
     def suggest(self, trial: Any) -> Recipe:
         """The recipe of an Optuna trial. One that cannot work raises a `RecipeError`."""
@@ -79,7 +124,6 @@ class RecipeSpace:
 
 
 def _quick(*parts: Part) -> bool:
-    """A built-in part that is not batched would make the search hundreds of times as slow."""
     every = [inner for part in parts for inner in part.walk()]
     return all(inner.batched or is_users(type(inner).__module__) for inner in every)
 

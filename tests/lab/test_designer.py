@@ -2,8 +2,12 @@ import numpy as np
 import pytest
 
 import slsforge as sf
-from slsforge.lab import Problem, design, problems
-from slsforge.lab.contest import Times, gain
+from slsforge.core.plan import plan
+from slsforge.lab import Problem, Study, design, problems
+from slsforge.lab.contest import Contest, Times, gain
+from slsforge.lab.finals import Finals
+from slsforge.lab.tuning import RecipeSpace
+from slsforge.lab.workers import Workers
 
 SMALL = {"dimensions": 2, "budget": 200, "trials": 8, "vary": ["step"], "test_instances": 10}
 STUCK = sf.recipe("csa-es").replace(step="constant", name="stuck")
@@ -34,12 +38,48 @@ def test_max_evals_holds_for_an_objective_with_no_known_minimum(monkeypatch):
     assert found.trials < 500
 
 
+def test_a_surrogate_challenges_the_best_batched_recipe():
+    options = SMALL | {"budget": 60, "trials": 40, "vary": ["evaluation"], "test_instances": 6}
+    found = design("sphere", workers=1, **options)
+    assert not plan(found.recipe, 2).batched
+    assert plan(found.batched, 2).batched
+    assert found.gain.low > found.batched_gain.high
+
+
+def test_challengers_change_only_the_slots_that_may_vary():
+    base, finalist = sf.recipe("cma-es"), sf.recipe("cma-es").replace(base="mirrored")
+    starts = [base, *map(sf.recipe, sf.recipe_names())]
+    found = RecipeSpace(starts, ["base", "evaluation"], 2).challengers([finalist, base])
+    assert {finalist.replace(evaluation="surrogate"), base.replace(evaluation="surrogate")} <= {
+        *found
+    }
+    assert {slot for one in found for slot in base.diff(one)} == {"base", "evaluation"}
+    assert not RecipeSpace(starts, ["base"], 2).has_slow
+
+
+def test_a_challenger_that_is_worse_leaves_early():
+    study = Study(recipes=[STUCK], problems="sphere", dimensions=2, budget=120)
+    contest, good = Contest(study, Workers(1)), sf.recipe("csa-es")
+    finals = Finals(contest, [STUCK, good], range(1, 28))
+    before = contest.evaluations
+    assert finals.winner([STUCK.replace(base="uniform")], 3) == good
+    assert (finals.eliminated, contest.evaluations - before) == (1, 3 * 120)
+
+
+def test_recipes_that_outgrow_the_memory_are_passed_over():
+    options = {"budget": 30, "trials": 9, "vary": "shape", "test_instances": 2, "workers": 1}
+    far = Problem("far", problems.sphere, start=0.1, sigma0=0.01, minimum=0.0, vectorized=True)
+    assert design(far, dimensions=2500, baseline="sep-cma-es", **options).trials == 9
+
+
 def test_mistakes_are_refused_before_the_search(tmp_path):
     (tmp_path / "mine.toml").write_text("mine")
     with pytest.raises(ValueError, match="exists already"):
         design("sphere", out=tmp_path / "mine.toml")
     with pytest.raises(ValueError, match="Did you mean 'step'"):
         design("sphere", vary="steps")
+    with pytest.raises(ValueError, match="more than 256 MB"):
+        design("sphere", dimensions=5000)
     with pytest.raises(ValueError, match="max_evals is 1,000"):
         design("sphere", max_evals=1000)
 

@@ -32,6 +32,16 @@ def test_intervals_cover_the_true_mean():
     assert 0.9 < ((low < 2.5) & (high > 2.5)).mean() < 0.98
 
 
+def test_one_run_gives_no_interval():
+    assert np.isnan(statistics.mean_interval(np.ones((2, 6, 1)))).all()
+
+
+def test_an_interval_from_many_runs_has_the_normal_width():
+    scores = np.random.default_rng(0).normal(size=(1, 900))
+    low, high = statistics.mean_interval(scores)
+    assert high - low == pytest.approx(2 * 1.96 * scores.std() / 30, rel=0.08)
+
+
 def test_holm():
     np.testing.assert_allclose(statistics.holm([0.01, 0.04, 0.03, 0.005]), [0.03, 0.06, 0.06, 0.02])
 

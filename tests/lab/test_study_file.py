@@ -40,7 +40,11 @@ def test_a_file_names_things_beside_it(tmp_path):
         (HEAD + "dimensions = [2, 2]", "dimensions: must list different"),
         (HEAD + "runs = 0", "runs: must be a whole number"),
         (HEAD + "runs = 1e9", "more than the limit"),
-        (HEAD + "instances = [[1], 2]", "instances: "),
+        (HEAD + "instances = [[1], 2]", "instances: must be a whole number"),
+        (HEAD + '[grid]\nextends = "xnes"\nbudget = 100', r"grid.budget: .*above \[grid\]"),
+        ('[[problems]]\nfunction = "sphere"\nruns = 3', r"runs: .*above \[\[problems\]\]"),
+        ('recipes = ["xnes"]\nproblems = [{function = "sphere", name = ["a"]}]', "must be text"),
+        ('recipes = ["xnes"]\nproblems = [{function = "bbob-f1"}]', "BBOB takes no settings"),
         (HEAD + 'budget = "10 * d"', "budget: .*'d'"),
         (HEAD + "seed = true", "seed: must be a whole number"),
         (HEAD + "format = 2", "reads format 1"),
@@ -77,6 +81,12 @@ def test_a_mistake_names_the_file_and_the_key(tmp_path, text, message):
 @pytest.mark.parametrize("name", study_names())
 def test_ready_made_studies_are_valid(name):
     assert layout_of(name).outline.summary
+
+
+@pytest.mark.parametrize("n", [5000, 100_000])
+def test_a_recipe_that_outgrows_the_memory_is_refused(n):
+    with pytest.raises(sf.RecipeError, match="memory: one run of xnes"):
+        _ = Layout(Study(recipes="xnes", problems="sphere", dimensions=n)).slices
 
 
 def test_a_sample_is_valid_distinct_and_seeded():

@@ -11,7 +11,7 @@ from slsforge.lab import statistics
 from slsforge.lab.analysis import ALL, SIGNIFICANCE, Standing, View
 from slsforge.lab.attribution import Attribution, Share
 from slsforge.lab.report.markup import Html, folded, join, table, tag
-from slsforge.lab.report.sentences import Digest, digests, failures, findings, p_text
+from slsforge.lab.report.sentences import Digest, digests, failures, findings, interval_text, p_text
 from slsforge.lab.results import Results
 from slsforge.lab.statistics import TARGETS
 
@@ -107,7 +107,7 @@ def _ranking(view: View, ranking: list[Standing], shown: list[int]) -> Html:
             place,
             _link(view.results, one.index),
             tag("b", f"{one.score:.3f}"),
-            f"{one.low:.3f} – {one.high:.3f}",
+            interval_text(one),
             f"{one.solved:.0%}",
             tag("span", one.verdict, class_=one.verdict),
             "" if one.verdict == "baseline" else p_text(one.p),
@@ -185,7 +185,7 @@ def _paths(digest: Digest) -> Html:
         for step in steps:
             change = "; ".join(f"{slot}: {a} → {b}" for slot, (a, b) in step.changes.items())
             link = tag("a", change, href=f"#recipe-{results.names.index(step.recipe)}")
-            interval = f"{step.low:+.3f} to {step.high:+.3f}".replace("-", "−")
+            interval = interval_text(step, "+").replace("-", "−")
             rows.append(
                 [link, f"{step.score:.3f}", _signed(step.gain), interval, _signed(step.average)]
             )
@@ -197,20 +197,19 @@ def _paths(digest: Digest) -> Html:
 
 
 def _running_times(view: View, shown: list[int], target: int) -> Html:
-    results, rows = view.results, []
-    for problem in view.groups[ALL]:
-        at = (shown, view.column, problem)
-        runtimes = results.runtimes[at][..., target].astype(float)
-        times = statistics.expected_running_time(runtimes, results.evaluations[at])
-        lows, highs = statistics.running_time_interval(runtimes, results.evaluations[at])
+    results, problems, rows = view.results, view.groups[ALL], []
+    at = (np.array(shown), view.column, np.array(problems)[:, None])
+    runs = results.runtimes[..., target][at].astype(float), results.evaluations[at]
+    columns = statistics.expected_running_time(*runs), *statistics.running_time_interval(*runs)
+    for problem, times, *rest in zip(problems, *columns, np.isfinite(runs[0]), strict=True):
         row: list[object] = [results.outline.problems[problem].name]
-        for time, low, high, reached in zip(times, lows, highs, np.isfinite(runtimes), strict=True):
+        for time, low, high, reached in zip(times, *rest, strict=True):
             if not reached.any():
                 row.append(tag("span", "∞", class_="unclear"))
                 continue
-            detail = f"{low:,.0f} – {high:,.0f}".replace("inf", "∞")
+            detail = f"{low:,.0f} – {high:,.0f}; ".replace("inf", "∞") * (reached.size > 1)
             number = tag("b" if time == times.min() else "span", f"{time:,.0f}")
-            row.append([number, tag("small", f"{detail}; {reached.sum()}/{reached.size}")])
+            row.append([number, tag("small", f"{detail}{reached.sum()}/{reached.size}")])
         rows.append(row)
     head = ["problem", *(_link(results, index) for index in shown)]
     return folded(f"To an error of {TARGETS[target]:g}", table(head, rows))

@@ -79,6 +79,11 @@ def p_text(p: float) -> str:
     return "< 0.001" if p < 0.001 else f"{p:.2g}"
 
 
+def interval_text(one: Standing | Step, sign: str = "") -> str:
+    """The two ends of a 95% interval."""
+    return "unknown" if np.isnan(one.low) else f"{one.low:{sign}.3f} to {one.high:{sign}.3f}"
+
+
 def _ranking(digest: Digest) -> Iterator[str]:
     view, ranking = digest.view, digest.ranking
     best = ranking[0]
@@ -87,7 +92,7 @@ def _ranking(digest: Digest) -> Iterator[str]:
         return
     lead = f"has the highest score of {len(ranking):,} recipes," if ranking[1:] else "scores"
     yield (
-        f"{best.name} {lead} {best.score:.3f} (95% interval {best.low:.3f} to {best.high:.3f}), "
+        f"{best.name} {lead} {best.score:.3f} (95% interval {interval_text(best)}), "
         f"and reaches the last target in {best.solved:.0%} of its runs."
     )
     if len(ranking) == 1:
@@ -143,5 +148,5 @@ def _paths(digest: Digest) -> Iterator[str]:
         yield (
             f"From {results.names[mixtures.recipes[0]]} to {steps[-1].recipe} the score changes "
             f"by {sum(step.gain for step in steps):+.3f}. The largest step is {change}: "
-            f"{top.gain:+.3f} ({top.low:+.3f} to {top.high:+.3f})."
+            f"{top.gain:+.3f} (95% interval {interval_text(top, '+')})."
         )
