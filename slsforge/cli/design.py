@@ -1,5 +1,7 @@
 """`slsforge design`: search for the best recipe for given problems."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -47,28 +49,34 @@ def design(
     load_plugins(plugin)
     settings: dict[str, Any] = {}
     entries: list[Any] = []
-    for given in problems:
-        if given.lower().endswith(".toml"):
-            study = lab.load_study(given)
-            settings = {"dimensions": study.dimensions, "budget": study.budget}
-            entries += study.problems
-        else:
-            entries.append(given)
-    settings |= {key: one for key, one in [("dimensions", dimension), ("budget", budget)] if one}
-    found = lab.design(
-        entries,
-        trials=trials,
-        max_evals=max_evals,
-        baseline=baseline,
-        vary=vary,
-        test_instances=test_instances,
-        seed=seed,
-        out=out,
-        workers=workers,
-        scheduler=scheduler,
-        progress=not json,
-        **settings,
-    )
+    with redirect_stdout(sys.stderr):  # What an objective prints must not end up in JSON.
+        for given in problems:
+            if given.lower().endswith(".toml"):
+                study = lab.load_study(given)
+                settings = {"dimensions": study.dimensions, "budget": study.budget}
+                entries += study.problems
+            else:
+                entries.append(given)
+        settings |= {
+            key: one for key, one in [("dimensions", dimension), ("budget", budget)] if one
+        }
+        found = lab.design(
+            entries,
+            trials=trials,
+            max_evals=max_evals,
+            baseline=baseline,
+            vary=vary,
+            test_instances=test_instances,
+            seed=seed,
+            out=out,
+            workers=workers,
+            scheduler=scheduler,
+            progress=not json,
+            **settings,
+        )
+    if found.errors:
+        said = f"Some runs ended early, and count with what they had reached: {found.errors[0]}"
+        print(printable(said), file=sys.stderr)
     if json:
         print_json(
             {

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +22,10 @@ _SHOWN = 10
 
 def study(
     name_or_file: Annotated[
-        str, typer.Argument(help="quick, eight-questions, published, or a TOML file.")
+        str,
+        typer.Argument(
+            help="quick, eight-questions, published, beyond-rosenbrock, or a TOML file."
+        ),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="By default the study's name + '-results'.")
@@ -44,7 +48,8 @@ def study(
     from slsforge.lab.workers import Workers
 
     load_plugins(plugin)
-    layout = layout_of(name_or_file)
+    with redirect_stdout(sys.stderr):  # What an objective prints must not end up in JSON.
+        layout = layout_of(name_or_file)
     outline, out = layout.outline, out or Path(f"{Path(name_or_file).stem}-results")
     exported = None if coco is None or "all" in coco else coco
     if coco:
@@ -62,7 +67,8 @@ def study(
         return
     print(words, file=sys.stderr)
     try:
-        results = run_layout(layout, out, Workers(workers, scheduler), progress=not json)
+        with redirect_stdout(sys.stderr):
+            results = run_layout(layout, out, Workers(workers, scheduler), progress=not json)
     except KeyboardInterrupt:
         print(f"Stopped. The same command goes on from what {out} holds.", file=sys.stderr)
         raise typer.Exit(130) from None

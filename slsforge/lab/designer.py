@@ -20,6 +20,7 @@ from slsforge.lab import statistics
 from slsforge.lab.contest import Contest, Gain, Times, gain
 from slsforge.lab.execution import progress_bar
 from slsforge.lab.finals import SLOW_RUNGS, Finals
+from slsforge.lab.objectives import FAILED
 from slsforge.lab.race import FINALISTS, ROUND, RUNGS, Race
 from slsforge.lab.store import written
 from slsforge.lab.study import Study, listed, under, whole
@@ -49,7 +50,7 @@ class Design:
 
     `batched` is the best recipe without a slow built-in part, such as a surrogate. It may be the
     winner. `evaluations` counts the whole search and test; `used` are the instances that chose the
-    winner.
+    winner. `errors` are the different exceptions of the objectives.
     """
 
     recipe: Recipe
@@ -63,6 +64,7 @@ class Design:
     unseen: range
     batched: Recipe
     batched_gain: Gain
+    errors: list[str]
 
 
 def design(
@@ -183,6 +185,7 @@ def design(
         unseen=unseen,
         batched=attrs.evolve(batched, name=f"{name}-batched"),
         batched_gain=gain(times[batched], theirs, contest.budgets),
+        errors=sorted(stop for stop in contest.stops if stop.startswith(f"{FAILED} objective")),
     )
 
 

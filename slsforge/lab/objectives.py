@@ -10,6 +10,9 @@ import numpy as np
 
 from slsforge.lab.problems import Array, Problem, rotation
 
+#: Runs that end in an exception have a reason that starts so.
+FAILED = "error in the"
+
 
 def instance_of(problem: Problem, n: int, instance: int) -> tuple[Array, Array | None]:
     """The offset and the rotation Q of an instance, which is x ↦ f(Q (x − offset))."""
@@ -20,7 +23,7 @@ def instance_of(problem: Problem, n: int, instance: int) -> tuple[Array, Array |
 
 def failure(where: str, error: BaseException) -> str:
     """An exception as a run's reason to stop."""
-    return " ".join(f"error in the {where}: {type(error).__name__}: {error}".split())[:300]
+    return " ".join(f"{FAILED} {where}: {type(error).__name__}: {error}".split())[:300]
 
 
 class Objectives:

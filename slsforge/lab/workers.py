@@ -74,7 +74,7 @@ class Workers(contextlib.ExitStack):
 
             threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), "1")
             self._executor = loky.ProcessPoolExecutor(
-                self._count, initializer=_follow_parent, initargs=(os.getpid(),), env=threads
+                self._count, initializer=_start_worker, initargs=(os.getpid(),), env=threads
             )
             self.callback(self._executor.shutdown, kill_workers=True)
         return self._executor
@@ -117,6 +117,11 @@ def _execute(parcel: bytes, folders: list[str], engine: str) -> dict[str, Any]:
     # More threads would fight over the cores, and could change the rounding.
     with threadpool_limits(1):
         return batch.execute()
+
+
+def _start_worker(parent: int) -> None:
+    sys.stdout = sys.stderr  # What an objective prints must not end up in a command's JSON.
+    _follow_parent(parent)
 
 
 def _follow_parent(parent: int) -> None:

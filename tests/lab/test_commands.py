@@ -15,6 +15,15 @@ class RunnerUp(sf.Center):
     def next_center(self, state, generation):
         return generation.population.points[1]
 '''
+CHATTY = """
+print("loading")
+
+def loss(x):
+    print("evaluating", flush=True)
+    if x[0] > 2:
+        raise ValueError("too far")
+    return x @ x
+"""
 STUDY = """
 recipes = [{ name = "[bold]mine", extends = "csa-es", center = "lab-test-runner-up" }]
 problems = ["bbob-f1", { function = "lab_command_loss:loss", start = 1, minimum = 0 }]
@@ -56,6 +65,20 @@ def test_design_writes_its_winner(command):
     assert "unseen instances" in command(f"{line} a.toml")
     printed = json.loads(command(f"{line} b.toml --json"))
     assert sf.Recipe.from_data(printed["recipe"]) == sf.recipe("a.toml") == sf.recipe("b.toml")
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_what_an_objective_prints_or_raises_stays_out_of_json(
+    tmp_path, monkeypatch, capfd, workers
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / f"lab_chatty_{workers}.py").write_text(CHATTY)
+    line = f"design lab_chatty_{workers}:loss -n 2 --budget 12 --trials 2 --vary center --json"
+    with pytest.raises(SystemExit):
+        main([*line.split(), "--workers", str(workers)])
+    printed = capfd.readouterr()
+    assert json.loads(printed.out)["trials"] == 2
+    assert "ValueError: too far" in printed.err
 
 
 def test_a_mistake_is_one_line(command, tmp_path):

@@ -11,10 +11,8 @@ import numpy as np
 
 from slsforge.lab.analysis import ALL, SIGNIFICANCE, Standing, Step, View, views
 from slsforge.lab.attribution import Attribution
+from slsforge.lab.objectives import FAILED
 from slsforge.lab.results import Results
-
-#: Runs that end in an exception have a reason that starts so.
-FAILED = "error"
 
 
 @attrs.frozen
