@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from slsforge.core.loop import Loop
 
 T = TypeVar("T")
+MOST_REMEMBERED = 16
 
 
 class Weights:
@@ -28,7 +29,7 @@ class Weights:
         self.positive, self.signed = positive, signed
         self.correlation = 0.0
         """The mean correlation between two selected draws, which the engine sets."""
-        self._last: dict[Any, tuple[Any, Any]] = {}
+        self._known: dict[Any, Any] = {}
 
     @lazy
     def mu_eff(self) -> Array:
@@ -49,12 +50,23 @@ class Weights:
         teaching = self.signed.any(axis=-1)
         return None if in_all(teaching) else teaching
 
-    def shared(self, function: Callable[..., T], *numbers: float) -> T:
-        """`function(self, *numbers)`, remembered for as long as weights and numbers stay."""
-        last = self._last.get(function)
-        if last is None or last[0] != numbers:
-            last = self._last[function] = numbers, function(self, *numbers)
-        return last[1]
+    def shared(self, function: Callable[..., T], *numbers: Any) -> T:
+        """`function(self, *numbers)`, remembered for as long as these weights stay."""
+        if (known := self._known.get((function, numbers))) is None:
+            if len(self._known) >= MOST_REMEMBERED:
+                self._known.clear()
+            known = self._known[function, numbers] = function(self, *numbers)
+        return known
+
+    def with_signed(self, signed: Array) -> "Weights":
+        """With other signed weights. A few patterns that keep returning are worked out once."""
+        if signed.size > MOST_REMEMBERED or signed.ndim > 1:
+            return Weights(self.positive, signed)
+        return self.shared(_with_signed, *signed.tolist())
+
+
+def _with_signed(weights: Weights, *signed: float) -> Weights:
+    return Weights(weights.positive, np.array(signed))
 
 
 class Moment:

@@ -182,6 +182,20 @@ def eigh(matrices: Array) -> tuple[Array, Array]:
     return np.linalg.eigh(matrices)
 
 
+def qr(matrices: Array) -> tuple[Array, Array]:
+    """`np.linalg.qr`, with a shorter way to LAPACK for one matrix of a few columns."""
+    if matrices.ndim > 2 or matrices.shape[1] > min(SMALL, len(matrices)):
+        return np.linalg.qr(matrices)
+    packed, reflections, *_ = _lapack().dgeqrf(matrices)
+    upper = packed[: len(reflections)] * _upper(len(reflections))
+    return np.ascontiguousarray(_lapack().dorgqr(packed, reflections)[0]), upper
+
+
+@cache
+def _upper(size: int) -> Array:
+    return np.triu(np.ones((size, size)))
+
+
 @cache
 def _lapack() -> Any:
     from scipy.linalg import lapack

@@ -105,7 +105,7 @@ class Population(Node):
 
     def ranked(self) -> "Population":
         """Best first. Ties keep their order, and NaN comes last."""
-        return self.take(self.values.argsort(kind="stable"))
+        return self.take(self.values.argsort(-1, "stable"))
 
     def take(self, rows: Array) -> "Population":
         """The points at `rows`, (..., m): one list of indices per run."""

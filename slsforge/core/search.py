@@ -121,8 +121,10 @@ class Search:
         if self.patient and self.loops:
             return
         groups: dict[Any, list[int]] = {}
+        populations = {self._starts[run].population for run in self._waiting}
+        plans = {population: plan(self.recipe, self.n, population) for population in populations}
         for run in sorted(self._waiting):
-            ready = plan(self.recipe, self.n, self._starts[run].population)
+            ready = plans[self._starts[run].population]
             alike = ready.sizes, len(self._starts[run].notes)
             groups.setdefault(alike if ready.batched else run, []).append(run)
         self.loops = self.loops + [self._loop(runs) for runs in groups.values()]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ class Stream:
         self._generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self._batch = batch
         self._unused = np.empty((*batch, 0))
+        self._rows: Any = ...
+        """The rows of `_unused` whose runs are left: dropping a run copies nothing."""
         self._position = 0
 
     def normal(self, *shape: int) -> NDArray[Any]:
@@ -30,11 +33,11 @@ class Stream:
             _check_shape(shape)
         if (left := self._unused.shape[-1]) < size:
             block = np.empty((*self._batch, max(size, BLOCK // size * size)))
-            block[..., :left] = self._unused
+            block[..., :left] = self._unused[self._rows]
             for generator, row in zip(self._generators, np.atleast_2d(block), strict=True):
                 generator.standard_normal(out=row[left:])
-            self._unused = block
-        drawn, self._unused = self._unused[..., :size], self._unused[..., size:]
+            self._unused, self._rows = block, ...
+        drawn, self._unused = self._unused[self._rows, :size], self._unused[..., size:]
         return drawn.reshape(self._batch + shape)
 
     def uniform(self, *shape: int) -> NDArray[Any]:
@@ -54,19 +57,20 @@ class Stream:
 
     def keep(self, mask: NDArray[Any]) -> None:
         """Drop the runs outside `mask`."""
-        self._generators = [g for g, kept in zip(self._generators, mask, strict=True) if kept]
+        self._generators = list(compress(self._generators, mask.tolist()))
         self._batch = (len(self._generators),)
-        self._unused = self._unused[mask]
+        self._rows = np.flatnonzero(mask) if self._rows is ... else self._rows[mask]
 
     def snapshot(self) -> dict[str, Any]:
         words = np.array([g.bit_generator.state["state"]["state"] for g in self._generators])
-        return {"words": words, "unused": self._unused, "position": self._position}
+        return {"words": words, "unused": self._unused[self._rows], "position": self._position}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         for generator, words in zip(self._generators, snapshot["words"], strict=True):
             bits = generator.bit_generator
             bits.state = {**bits.state, "state": {"state": words}}
         self._unused, self._position = snapshot["unused"], snapshot["position"]
+        self._rows = ...
 
 
 def _check_shape(shape: tuple[Any, ...]) -> None:
@@ -89,7 +93,7 @@ class Streams(dict[str, Stream]):
         return self[name]
 
     def keep(self, mask: NDArray[Any]) -> None:
-        self.seeds = [seed for seed, kept in zip(self.seeds, mask, strict=True) if kept]
+        self.seeds = list(compress(self.seeds, mask.tolist()))
         self.batch = (len(self.seeds),)
         for stream in self.values():
             stream.keep(mask)

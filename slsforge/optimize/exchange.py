@@ -6,14 +6,14 @@ import numpy as np
 
 from slsforge.core.model import Array
 from slsforge.core.population import Population
-from slsforge.core.runs import each_run
+from slsforge.core.runs import each_run, in_all
 from slsforge.optimize import warm
 from slsforge.optimize.driver import Driver
 from slsforge.optimize.ledger import Ledger, Lot, as_float32, key
 
 MOST_LATE = 20_000
 """How many points of past generations are still recognised; older ones count as the user's own."""
-FEW = 2000
+FEW = 10_000
 """Up to so many numbers, two arrays are quicker to compare as bytes."""
 
 
@@ -41,6 +41,8 @@ class Exchange:
         if not self.begun:
             warm.finish(self.ledgers)
             self.begun = True
+        if count is None and self.driver.space.fixed:
+            count = 1
         self._open(count)
         outward, lots, whole = self.driver.outward, [], True
         for ledger in self.ledgers:
@@ -60,15 +62,11 @@ class Exchange:
 
     def is_last_ask(self, points: Array) -> bool:
         """Whether the points are all that is out, in order, so that none needs to be looked up."""
-        last = self.last
-        if not self.whole or points.shape != last.shape:
-            return False
-        if points.size > FEW:
-            return points.dtype == last.dtype and np.array_equal(points, last)
-        return points.tobytes() == last.tobytes()
+        return self.whole and _identical(points, self.last)
 
     def tell_last_ask(self, outcomes: Array) -> None:
         self.whole = False
+        self.driver.best.add(self.last, outcomes, self.needed)
         if self.needed is not None:
             self._filler[:] = 0
         alone = len(self.ledgers) == 1 and self.ledgers[0].loop.runs.ndim == outcomes.ndim - 2
@@ -80,8 +78,11 @@ class Exchange:
 
     def match(self, points: Array, outcomes: Array) -> Array:
         """Enter any points in the books, and return which of them are not filler."""
-        self.whole = False
+        whole, self.whole = self.whole, False
         batch, count = self.driver.search.batch, points.shape[-2]
+        if whole and not batch and _identical(points, self.last[:count]):
+            self.ledgers[0].lots[0].fill(slice(count), outcomes)
+            return np.ones(count, bool)
         points = points.reshape(-1, *points.shape[-2:])
         outcomes = outcomes.reshape(-1, *outcomes.shape[-2:])
         x0 = np.atleast_2d(self.driver.space.x0)
@@ -235,6 +236,14 @@ class Exchange:
         names, counts = snapshot["late"]
         self._late = dict(zip(map(bytes, names), counts.tolist(), strict=True))
         self._filler = snapshot["filler"]
+
+
+def _identical(points: Array, asked: Array) -> bool:
+    if points is asked:
+        return True
+    if points.shape != asked.shape or points.dtype != asked.dtype:
+        return False
+    return points.tobytes() == asked.tobytes() if points.size < FEW else in_all(points == asked)
 
 
 def _joined(pieces: list[tuple[Array, Array | None]]) -> tuple[Array, Array | None]:

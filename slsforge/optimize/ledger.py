@@ -55,10 +55,10 @@ class Lot:
         """Which points are handed out and still lack a value."""
         return self.open()[..., : self.issued]
 
-    def fill(self, place: tuple[int, ...], outcome: Array) -> None:
+    def fill(self, place: Any, outcome: Array) -> None:
         if self.told is None:
             self.told = np.zeros(self.points.shape[:-1], bool)
-            self.outcomes = np.full((*self.told.shape, len(outcome)), np.nan)
+            self.outcomes = np.full((*self.told.shape, outcome.shape[-1]), np.nan)
         self.told[place], self.outcomes[place] = True, outcome
 
 

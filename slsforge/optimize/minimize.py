@@ -157,10 +157,12 @@ class _Run:
         elif problem.vectorized:
             tell(points, values := problem.values(points))
         else:
-            function, args, value, values = problem.function, problem.args, inputs.value, []
+            function, args, values = problem.function, problem.args, []
             try:
-                for point in points.copy():
-                    values.append(value(function(point, *args)))
+                # Long points are copied one by one, while each is in the cache.
+                for point in points.copy() if points.shape[-1] < 1000 else map(np.copy, points):
+                    value = function(point, *args)
+                    values.append(value if isinstance(value, float) else inputs.value(value))
             finally:
                 tell(points if len(values) == len(points) else points[: len(values)], values)
         self.spent += len(points)
@@ -194,10 +196,11 @@ class _Run:
         return values
 
     def _ask(self) -> Array:
+        """The exchange's own array, which `tell` knows at a glance. The objective gets copies."""
         if self.keeper is None:
-            return self.optimizer.ask()
+            return self.optimizer._exchange.ask(None)
         with self._changing():
-            return self.optimizer.ask()
+            return self.optimizer._exchange.ask(None)
 
     def _changing(self) -> Any:
         return nullcontext() if self.keeper is None else self.keeper.changing()

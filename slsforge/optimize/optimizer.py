@@ -71,8 +71,6 @@ class Optimizer:
                 raise ValueError(
                     f"{count:,} points are more than {MOST_ASKED:,} numbers. Ask for fewer."
                 )
-        elif self._driver.space.fixed:
-            count = 1
         return self._exchange.ask(count).copy()
 
     def tell(self, points: Any, values: Any, constraint_values: Any = None) -> None:
@@ -91,7 +89,6 @@ class Optimizer:
             needed = exchange.needed if expected else None
             outcomes = self._constrained(points, outcomes, constraint_values, needed)
         if expected:
-            self._driver.best.add(exchange.last, outcomes, exchange.needed)
             exchange.tell_last_ask(outcomes)
         elif points.size:
             real = exchange.match(points, outcomes)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slsforge.core.generation import Generation
+from slsforge.core.generation import Generation, Weights
 from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
 from slsforge.core.settings import choice, number
@@ -58,9 +58,8 @@ class WeightedMean(Center):
     def update(self, state: Array | None, generation: Generation) -> Array | None:
         if state is None:
             return None
-        signed = generation.weights.signed
-        length = np.sqrt(np.vecdot(signed, signed))[..., None]
-        return signed / np.maximum(length, 1e-150) + np.zeros((*state.shape[:-1], 1))
+        unit = generation.weights.shared(_at_unit_length)
+        return unit if unit.ndim == state.ndim else np.tile(unit, (len(state), 1))
 
     def publish(self, state: Array) -> Mapping[str, Array]:
         """The weights of the move, at unit length, so that a shape's path can follow the center."""
@@ -81,6 +80,11 @@ class WeightedMean(Center):
 
     def reads(self) -> Collection[str]:
         return ("weights",) if self.weights == "positive" else ("signed-weights",)
+
+
+def _at_unit_length(weights: Weights) -> Array:
+    signed = weights.signed
+    return signed / np.maximum(np.sqrt(np.vecdot(signed, signed))[..., None], 1e-150)
 
 
 @part("best")

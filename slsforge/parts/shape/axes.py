@@ -56,9 +56,9 @@ class Diagonal(Estimated):
 
     def take(self, state: operators.Diagonal, change: Change, lesson: Lesson) -> operators.Diagonal:
         relative = self.pooled(np.vecmat(change.weights, np.square(change.rows(whitened=True))))
-        relative = relative - change.mass[..., None]
+        relative = relative - operators.per_run(change.mass)
         if lesson.memory.keeps_volume and lesson.persistent:
-            relative = relative - relative.mean(axis=-1, keepdims=True)
+            relative = relative - np.add.reduce(relative, -1, keepdims=True) / relative.shape[-1]
         growth = np.maximum(lesson.memory.growth(relative), SMALLEST_GROWTH)
         return operators.Diagonal(state.deviations * np.sqrt(growth))
 

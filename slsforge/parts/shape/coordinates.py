@@ -1,6 +1,5 @@
 """A generation as one factor of a shape sees it: in that factor's own coordinates."""
 
-import copy
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -8,7 +7,7 @@ import attrs
 import numpy as np
 
 from slsforge.core.generation import Generation, Moment
-from slsforge.core.model import Array
+from slsforge.core.model import Array, Model
 from slsforge.core.operators import Operator
 from slsforge.core.population import Population
 from slsforge.core.tree import lazy
@@ -20,8 +19,9 @@ M = TypeVar("M", bound=Moment)
 
 def sampling_in(sampling: M, factor: Operator) -> M:
     """The same moment, with the factor in place of the whole shape."""
-    twin = copy.copy(sampling)
-    twin.model = sampling.model._replace(shape=factor)
+    center, step, _, law = sampling.model
+    twin = object.__new__(type(sampling))
+    twin.__dict__ = vars(sampling) | {"model": Model(center, step, factor, law)}
     return twin
 
 
@@ -41,7 +41,7 @@ class Encoded(Generation):
     ) -> None:
         real, population = generation.model, generation.population
         self._real, self.encode, self._shared = generation, encode, {}
-        self.model = real._replace(center=np.zeros_like(real.center), shape=factor)
+        self.model = Model(np.zeros(real.center.shape), real.step, factor, real.law)
         self.steps, self.points = steps, steps * generation.step_sizes[..., None]
         plain = population.plain and whitened is not None
         self.population = Population(

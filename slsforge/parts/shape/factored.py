@@ -5,7 +5,7 @@ import numpy as np
 
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Counts, Setup, Sizes
-from slsforge.core.operators import Dense, Operator, cholesky, each_matrix, eigh, spectral
+from slsforge.core.operators import Dense, Operator, cholesky, each_matrix, eigh, qr, spectral
 from slsforge.core.part import Features, part
 from slsforge.core.settings import flag
 from slsforge.parts.shape.axes import SMALLEST_GROWTH
@@ -46,7 +46,7 @@ class Factored(_OnTheFactor):
 
     def take(self, state: WithInverse, change: Change, lesson: Lesson) -> WithInverse:
         memory, n = lesson.memory, lesson.generation.sizes.n
-        span, rows = np.linalg.qr(change.rows(whitened=True).mT)
+        span, rows = qr(change.rows(whitened=True).mT)
         gained = (rows * change.weights[..., None, :]) @ rows.mT
         # LAPACK gives up on a whole batch for one NaN; the determinant carries it on instead.
         sound = np.isfinite(gained).all(axis=(-2, -1), keepdims=True)

@@ -69,18 +69,19 @@ class Full(Estimated):
             learned += per_run(1 - change.mass, 2) * state.learned
         else:
             learned += state.learned
-            _diagonal(learned)[...] -= change.mass[..., None]
+            diagonal = _diagonal(learned)
+            diagonal -= per_run(change.mass)
         if self.period > 1 and (generation.number + 1) % self._period(lesson):
             return Factored(state.factor, learned)
         if linear:
             return Factored(Dense(self._root(learned)), learned)
         if memory.keeps_volume and lesson.persistent:
-            _diagonal(learned)[...] -= np.trace(learned, axis1=-2, axis2=-1)[..., None] / n
+            diagonal -= per_run(np.add.reduce(diagonal, -1) / n)
         root = spectral(lambda values: _floored_roots(memory.growth(values)), learned)
-        factor = state.factor.matrix @ root
+        factor = product(state.factor.matrix, root)
         if self.factor is not None:
             factor = self._root(factor @ factor.mT)
-        return Factored(Dense(factor), np.zeros_like(learned))
+        return Factored(Dense(factor), np.zeros(learned.shape))
 
     def _period(self, lesson: Lesson) -> int:
         """The shape may change by about a tenth before it is decomposed again."""
@@ -101,7 +102,8 @@ class Full(Estimated):
 
 
 def _diagonal(matrices: Array) -> Any:
-    return np.einsum("...ii->...i", matrices)
+    """A view of each diagonal of contiguous matrices, which may be written to."""
+    return matrices.reshape(*matrices.shape[:-2], -1)[..., :: matrices.shape[-1] + 1]
 
 
 def _floored_roots(values: Array) -> Array:

@@ -6,7 +6,9 @@ import numpy as np
 
 from slsforge.core.generation import Generation, Weights
 from slsforge.core.model import Array, Setup
+from slsforge.core.operators import per_run
 from slsforge.core.part import Features, part
+from slsforge.core.runs import at_least, how_many, where
 from slsforge.core.settings import count
 from slsforge.parts.heredity import fresh, successes
 from slsforge.parts.usage.ranks import Selected
@@ -40,10 +42,10 @@ class Successful(Selected):
         if state is None:
             return None
         selected = generation.selected_count
-        renewed = generation.shared(fresh)[..., :selected].any(axis=-1, keepdims=True)
+        renewed = how_many(generation.shared(fresh)[..., :selected]) > 0
         parent = generation.values[..., (selected - 1) // 2, None]
         line = np.concatenate((parent, state.values[..., :-1]), axis=-1)
-        return Ancestors(np.where(renewed, line, state.values))
+        return Ancestors(where(per_run(renewed), line, state.values))
 
     def weigh(self, state: Ancestors | None, generation: Generation, by_rank: Weights) -> Weights:
         selected = generation.selected_count
@@ -51,9 +53,9 @@ class Successful(Selected):
         if state is not None:
             new, ancestor = generation.shared(fresh), state.values[..., -1:]
             worse = new & ~(generation.values <= ancestor) & (ancestor < np.inf)
-            negative = worse[..., selected:] / -np.maximum(new.sum(axis=-1, keepdims=True), 1)
+            negative = worse[..., selected:] * per_run(-1 / at_least(how_many(new), 1))
             signed = np.concatenate((signed, negative), axis=-1)
-        return Weights(by_rank.positive, signed)
+        return by_rank.with_signed(signed)
 
     def no_effect(self, features: Features) -> str | None:
         return None if "teaching" in features.reads else super().no_effect(features)
