@@ -150,12 +150,18 @@ def from_data(data: Any, arrays: Any) -> Any:
 
 
 def retyped(loaded: Any, template: Any) -> Any:
-    """A tree from `from_data`, with the classes that the named tuples in `template` have."""
+    """A tree from `from_data`, with the classes that the named tuples in `template` have.
+
+    A field that such a class has gained since the tree was saved takes the template's value.
+    """
     children, models = branches(loaded), branches(template)
-    if children is None or models is None or children.keys() != models.keys():
+    if children is None or models is None:
+        return loaded
+    named = hasattr(template, "_fields")
+    if not (children.keys() <= models.keys() if named else children.keys() == models.keys()):
         return loaded
     children = {key: retyped(child, models[key]) for key, child in children.items()}
-    return like(template if hasattr(template, "_fields") else loaded, children)
+    return like(template, models | children) if named else like(loaded, children)
 
 
 @cache

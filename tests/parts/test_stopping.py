@@ -158,6 +158,31 @@ def test_an_eda_that_collapses_on_a_slope_has_not_converged(function, start):
     assert ends("ml-eda", function, start * ONES, 0.5, budget=300_000)[0] == {"collapsed"}
 
 
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("csa-es", {"selection": {"part": "plus", "offspring": 1, "selected": 4}}),
+        ("cma-es", {"selection": {"part": "plus", "offspring": 1, "selected": 1}}),
+        ("csa-es", {"step": {"part": "scheduled", "factor": 0.7}}),
+        ("ml-eda", {"selection": {"offspring": 14, "selected": 7}}),
+    ],
+)
+def test_a_small_population_that_collapses_on_a_slope_has_not_converged(name, changes):
+    optimizer = sf.Optimizer(sf.recipe(name).replace(**changes), 5 * ONES, 1.0, seed=1, runs=30)
+    while not optimizer.stop:
+        points = optimizer.ask()
+        optimizer.tell(points, sphere(points))
+    assert optimizer.result.fun.min() > 1e-3
+    assert optimizer.stop.count(("collapsed",)) >= 24
+
+
+@pytest.mark.parametrize("n", [1, 2, 3])
+@pytest.mark.parametrize("power", [0.5, 1, 4])
+def test_a_small_population_that_closes_in_has_not_collapsed(n, power):
+    reasons, *_ = ends("active-cma-es", lambda x: 1 + sphere(x) ** power, ONES[:n], runs=100)
+    assert reasons <= CONVERGED
+
+
 @pytest.mark.parametrize("function", [sphere, lambda x: 5 + abs(x).sum(axis=-1)])
 def test_an_eda_that_surrounds_the_minimum_has_converged(function):
     assert ends("ml-eda", function, 0.2 * ONES)[0] <= CONVERGED

@@ -3,6 +3,9 @@
 Around a minimum, the way that the center came says little about where the good points lie now.
 On a slope, the point farthest ahead is among the better ones and the point farthest behind among
 the worse, check after check.
+
+A small population gives too little of that evidence, and counts wins in its place. On a slope half
+of the new points beat their parents' mean value, however small the steps; near a minimum fewer do.
 """
 
 from typing import NamedTuple
@@ -11,12 +14,17 @@ import numpy as np
 
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Model, Setup
-from slsforge.core.runs import in_any, where
+from slsforge.core.operators import per_run
+from slsforge.core.runs import at_most, how_many, in_any, where
+from slsforge.parts.heredity import fresh
 
 FEWEST = 20
 """A smaller population gives too little evidence: a healthy one on a ridge looks the same."""
 CHANCE, CERTAIN = 0.35, 0.8
 """The share of checks that see a slope: around a minimum, and at least on a slope."""
+HORIZON, LOSING, WINNING = 150, 0.39, 0.43
+"""Of about HORIZON recent points on a slope, the share that wins is seldom below WINNING, and
+hardly ever below LOSING."""
 
 
 class Trail(NamedTuple):
@@ -47,6 +55,51 @@ def follow(trail: Trail, generation: Generation, spread: Array, telling: Array) 
     share = trail.share + 0.2 * telling * (sloping - trail.share)
     last = where(telling, spread, trail.last)
     return Trail(model.center, share, where(share < CHANCE, last, trail.before), last)
+
+
+class Wins(NamedTuple):
+    """The recent share of wins, each weighted within its generation by how far it won.
+
+    New values differed from that mean by `last`, and by `before` when it was last low.
+    """
+
+    share: Array
+    before: Array
+    last: Array
+
+
+def no_wins(setup: Setup) -> Wins:
+    return Wins(np.full(setup.batch, LOSING)[()], *np.zeros((2, *setup.batch)))
+
+
+def count_wins(wins: Wins, generation: Generation) -> Wins:
+    """Add the new points whose values differ from their parents' mean by more than rounding."""
+    n, offspring, _, _ = generation.sizes
+    # About two points a generation are enough to raise a suspicion; then all of them count.
+    suspect = wins.share > LOSING
+    due = True if generation.number % ((offspring + 1) // 2) == 0 else suspect
+    # In one variable a run that converges is over before its wins say anything.
+    if offspring >= FEWEST or n == 1 or not in_any(due):
+        return wins
+    previous, weights = generation.previous, generation.weights.positive
+    if previous is None or previous.size < weights.shape[-1]:
+        return wins
+    parent = np.vecdot(previous.values[..., : weights.shape[-1]], weights)
+    gaps = generation.values - per_run(parent)
+    telling = generation.shared(fresh) & per_run(due) & ~(abs(gaps) <= per_run(1e-14 * abs(parent)))
+    gaps = np.where(telling, gaps, 0.0)
+    total = np.add.reduce(abs(gaps), -1)
+    measured = (total > 0) & (total < np.inf)
+    won = where(measured, (1 - np.add.reduce(gaps, -1) / total) / 2, 0.0)
+    horizon = HORIZON + where(suspect, 20 * offspring, 0)
+    share = wins.share + at_most(how_many(telling) / horizon, 1.0) * (won - wins.share)
+    last = where(measured, total, wins.last)
+    return Wins(share, where((share < LOSING) | (wins.before == 0), last, wins.before), last)
+
+
+def kept_winning(wins: Wins) -> Array:
+    """Whether the differences between values have all but vanished, with no fall in the wins."""
+    return (wins.share > WINNING) & (wins.last < 1e-8 * wins.before)
 
 
 def is_fading(trail: Trail) -> Array:

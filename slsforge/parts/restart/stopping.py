@@ -88,6 +88,7 @@ class Stopping(NamedTuple):
 
     low: Array
     watch: Watch
+    wins: slope.Wins
 
 
 @part("never", default=True)
@@ -133,7 +134,7 @@ class Never(Restart):
             each(np.inf),
             each(1.0),
         )
-        return Stopping(unknown, watch)
+        return Stopping(unknown, watch, slope.no_wins(setup))
 
     def limits(self, setup: Setup) -> tuple[Any, Any]:
         """The most generations of this start, and the best value of the earlier ones."""
@@ -141,9 +142,14 @@ class Never(Restart):
 
     def update(self, state: Stopping, generation: Generation) -> Stopping:
         low = lesser(generation.values.T[0], state.low)
+        wins = slope.count_wins(state.wins, generation)
+        watch = state.watch
+        if generation.number == 0:  # A quick run is on its plateau before the first check.
+            varied = generation.values.T[-1] - low > RESOLUTION * abs(low)
+            watch = watch._replace(ties=watch.ties._replace(varied=varied))
         if (generation.number + 1) % self.check_every:
-            return Stopping(low, state.watch)
-        return Stopping(low * np.nan, self._check(state.watch, low, generation))
+            return Stopping(low, watch, wins)
+        return Stopping(low * np.nan, self._check(watch, low, generation), wins)
 
     def _check(self, watch: Watch, low: Array, generation: Generation) -> Watch:
         values, model, now = generation.values, generation.next_model, generation.number + 1
@@ -198,11 +204,12 @@ class Never(Restart):
         best, _, least_spread = watch.records.least.T
         # An elitist run that wanders on the lowest plateau has seen ties, and keeps its level.
         rounding |= (least_spread == -np.inf) & (level == best)
+        on_a_slope = slope.is_fading(watch.trail) | slope.kept_winning(state.wins)
         in_order = {
             why.NO_VALID_VALUE: ~(level < np.inf),
             why.CONSTANT: ~ties.varied & (level > -np.inf),
             why.DIVERGED: diverged,
-            why.COLLAPSED: (settled | idle) & slope.is_fading(watch.trail),
+            why.COLLAPSED: (settled | idle) & on_a_slope,
             why.STAGNATION: ((narrow & noisy) | idle) & ~rounding & ~tied,
             why.LOCAL_MINIMUM: tied & (level - limits.rival > 1e3 * RESOLUTION * abs(level)),
             why.X_TOLERANCE: narrow,
