@@ -13,7 +13,7 @@ import typer
 import slsforge as sf
 from slsforge.cli.app import app
 from slsforge.core.explanation import question
-from slsforge.core.part import ANY_SLOT, registered
+from slsforge.core.register import ANY_SLOT, registered
 from slsforge.core.slots import QUESTIONS, SLOTS
 
 NOTE = "<!-- Written by docs/generate.py: change the code, not this page. -->"
@@ -150,7 +150,7 @@ def python_entry(name, member):
 
 def python_page():
     yield "# Python"
-    listed = {"slsforge": [n for n in (*vars(sf), *sf._ON_DEMAND) if n[0] != "_"]}
+    listed = {"slsforge": [*sf.__all__, *sf._ON_DEMAND]}
     for layer in ("slsforge.lab", "slsforge.teach"):
         found = pkgutil.iter_modules(importlib.import_module(layer).__path__, f"{layer}.")
         for name in (layer, *(module.name for module in found)):

@@ -16,7 +16,7 @@ def costs(recipe, function, x0, sigma0=1.0, *, target=1e-8, budget=100_000, runs
         loop = search.loops[0]
         request, members = loop.ask(), loop.runs
         values = function(request.points)
-        needed = np.ones(values.shape, bool) if request.needed is None else request.needed
+        needed = request.real
         spent[members] += needed.sum(axis=-1)
         reached = ((values < target) & needed).any(axis=-1)
         cost[members] = np.where(reached, spent[members], np.inf)

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+import slsforge as sf
 from slsforge.cli.common import (
     Json,
     Plugins,
@@ -14,11 +15,6 @@ from slsforge.cli.common import (
     print_table,
     printable,
 )
-from slsforge.core.explanation import question
-from slsforge.core.part import registered
-from slsforge.core.slots import SLOTS
-from slsforge.files.recipes import recipe as find_recipe
-from slsforge.files.recipes import recipe_names
 
 
 def list_catalog(
@@ -27,6 +23,9 @@ def list_catalog(
     json: Json = False,
 ) -> None:
     """List the built-in recipes, or the parts."""
+    from slsforge.core.register import registered
+    from slsforge.core.slots import SLOTS
+
     load_plugins(plugin)
     if parts:
         rows = [
@@ -35,7 +34,7 @@ def list_catalog(
             for name, kind in sorted(registered(slot).items())
         ]
     else:
-        recipes = [find_recipe(name) for name in recipe_names()]
+        recipes = [sf.recipe(name) for name in sf.recipe_names()]
         rows = [{"name": r.name, "summary": r.summary, "source": r.source} for r in recipes]
     if json:
         print_json(rows)
@@ -55,7 +54,7 @@ def show(
     if json and toml:
         raise ValueError("Give --json or --toml, not both.")
     load_plugins(plugin)
-    found = find_recipe(recipe)
+    found = sf.recipe(recipe)
     if json:
         print_json({**found.to_data(), "no_effect": found.no_effect()})
     elif toml:
@@ -68,8 +67,10 @@ def diff(
     first: RecipeArgument, second: RecipeArgument, plugin: Plugins = None, json: Json = False
 ) -> None:
     """Show the answers in which two recipes differ."""
+    from slsforge.core.explanation import question
+
     load_plugins(plugin)
-    one, other = find_recipe(first), find_recipe(second)
+    one, other = sf.recipe(first), sf.recipe(second)
     differences = one.diff(other)
     if json:
         print_json({slot: [p.to_data() for p in pair] for slot, pair in differences.items()})

@@ -12,6 +12,7 @@ from slsforge.cli import recorded
 from slsforge.cli.common import Json, Plugins, load_plugins, print_json, printable
 
 
+@options.stating_a_problem
 def diagnose(
     recipe: recorded.OptionalRecipe = None,
     problem: recorded.OptionalProblem = None,
@@ -25,35 +26,14 @@ def diagnose(
     ] = False,
     checkpoint: recorded.Checkpoint = None,
     changes: options.Changes = None,
-    dimension: options.Dimension = None,
-    x0: options.X0 = None,
-    sigma0: options.Sigma0 = None,
-    bounds: options.Bounds = None,
-    max_evals: options.MaxEvals = None,
-    target: options.Target = None,
-    seed: options.Seed = None,
-    rotate: options.Rotate = False,
-    shift: options.Shift = None,
-    noise: options.Noise = 0.0,
+    stated: options.Statement,
     plugins: Plugins = None,
     as_json: Json = False,
 ) -> None:
     """Run a recipe, say what went wrong and which question to revisit, and offer a change."""
     from slsforge import teach
 
-    stated: dict[str, Any] = {
-        "dimension": dimension,
-        "x0": x0,
-        "sigma0": sigma0,
-        "bounds": bounds,
-        "max_evals": max_evals,
-        "target": target,
-        "seed": seed,
-        "rotate": rotate,
-        "shift": shift,
-        "noise": noise,
-    }
-    recorded.check_source(recipe, problem, checkpoint, changes, retry, *stated.values())
+    recorded.check_source(recipe, problem, checkpoint, stated, changes, retry)
     if out is not None:
         recorded.check_folder(out)
         if out.exists():
@@ -64,7 +44,7 @@ def diagnose(
         assert problem is not None
         # What the objective prints must not get into the JSON.
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
-            return recorded.recorded_run(one, options.minimize_arguments(problem, **stated)).history
+            return recorded.recorded_run(one, options.minimize_arguments(problem, stated)).history
 
     if checkpoint is not None:
         history = recorded.saved_history(checkpoint)

@@ -21,6 +21,7 @@ class Kind(StrEnum):
     animation = "animation"
 
 
+@options.stating_a_problem
 def plot(
     recipe: recorded.OptionalRecipe = None,
     problem: recorded.OptionalProblem = None,
@@ -59,16 +60,7 @@ def plot(
     frames: Annotated[int, typer.Option(min=1, max=1000, help="The most frames.")] = 40,
     checkpoint: recorded.Checkpoint = None,
     changes: options.Changes = None,
-    dimension: options.Dimension = None,
-    x0: options.X0 = None,
-    sigma0: options.Sigma0 = None,
-    bounds: options.Bounds = None,
-    max_evals: options.MaxEvals = None,
-    target: options.Target = None,
-    seed: options.Seed = None,
-    rotate: options.Rotate = False,
-    shift: options.Shift = None,
-    noise: options.Noise = 0.0,
+    stated: options.Statement,
     plugins: Plugins = None,
 ) -> None:
     """Draw a run: four panels, progress, a trajectory, or an animation side by side."""
@@ -76,18 +68,7 @@ def plot(
     from slsforge.lab import problems
     from slsforge.teach.trajectory import check_variables
 
-    stated: dict[str, Any] = {
-        "dimension": dimension,
-        "x0": x0,
-        "sigma0": sigma0,
-        "bounds": bounds,
-        "max_evals": max_evals,
-        "target": target,
-        "rotate": rotate,
-        "shift": shift,
-    }
-    given = (changes, versus, contours, runs > 1, seed, noise, *stated.values())
-    recorded.check_source(recipe, problem, checkpoint, *given)
+    recorded.check_source(recipe, problem, checkpoint, stated, changes, versus, contours, runs > 1)
     recorded.check_folder(out)
     load_plugins(plugins)
     function, vectorized, minimum = None, False, None
@@ -102,22 +83,22 @@ def plot(
         recipes += [options.changed_recipe(name, None) for name in versus or ()]
         kind, built_in = _kind(kind, out, len(recipes), runs), ":" not in problem
         from_above = kind in (Kind.trajectory, Kind.animation)
-        lists = [text.replace(",", " ").split() for text in (x0, sigma0, bounds, shift) if text]
-        if from_above and built_in and dimension is None and all(len(one) == 1 for one in lists):
-            stated["dimension"] = 2
-        clean = options.minimize_arguments(problem, **stated)
+        if from_above and built_in and stated.dimension is None and not stated.lists_variables():
+            stated = stated._replace(dimension=2)
+        clean = options.minimize_arguments(problem, stated._replace(noise=0.0))
         if from_above:
             check_variables(len(clean["x0"]), variables)
         if built_in if contours is None else contours:
             function, vectorized = _within(clean), clean["vectorized"]
-        minimum = None if noise else problems.problem(problem).minimum
-        first = int(np.random.SeedSequence(seed).generate_state(1)[0]) if seed is None else seed
+        minimum = None if stated.noise else problems.problem(problem).minimum
+        if (first := stated.seed) is None:
+            first = int(np.random.SeedSequence().generate_state(1)[0])
         drawn = {}
         for one in recipes:
             label = one.name if one.name not in drawn else f"{one.name} ({len(drawn) + 1})"
             drawn[label] = [
                 recorded.recorded_run(
-                    one, options.minimize_arguments(problem, seed=each, noise=noise, **stated)
+                    one, options.minimize_arguments(problem, stated._replace(seed=each))
                 )
                 for each in range(first, first + runs)
             ]

@@ -1,5 +1,6 @@
 """The options that state a problem, and what they mean to `minimize`."""
 
+import inspect
 import tomllib
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, NamedTuple
@@ -7,10 +8,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 import typer
 
+import slsforge as sf
 from slsforge.cli.common import failure
-from slsforge.core.recipe import Recipe
-from slsforge.files.recipes import recipe as find_recipe
-from slsforge.optimize import inputs
 
 DEFAULT_DIMENSION = 10
 LARGEST_DIMENSION = 10**7
@@ -25,46 +24,6 @@ ProblemArgument = Annotated[
     str,
     typer.Argument(help="A test function such as rosenbrock, module:function or file.py:function."),
 ]
-Dimension = Annotated[
-    int | None,
-    _option(
-        "--dimension",
-        "-n",
-        min=1,
-        max=LARGEST_DIMENSION,
-        help="The number of variables; if left out, that of --x0 or --bounds, or 10 for a test "
-        "function.",
-    ),
-]
-X0 = Annotated[
-    str | None, _option("--x0", metavar="X,...", help="The start: a number, or one per variable.")
-]
-Sigma0 = Annotated[
-    str | None,
-    _option("--sigma0", metavar="S,...", help="The first step: a number, or one per variable."),
-]
-Bounds = Annotated[
-    str | None,
-    _option(
-        "--bounds",
-        metavar="LOW:HIGH,...",
-        help="One range, or one per variable. Leave a side empty for no bound.",
-    ),
-]
-MaxEvals = Annotated[
-    float | None,
-    _option("--max-evals", "--budget", metavar="COUNT", help="The most evaluations, such as 1e5."),
-]
-Target = Annotated[float | None, _option("--target", help="Stop at this value or below.")]
-Seed = Annotated[int | None, _option("--seed", min=0, help="Makes the run repeatable.")]
-Rotate = Annotated[bool, _option("--rotate", help="Turn the landscape about the origin.")]
-Shift = Annotated[
-    str | None,
-    _option("--shift", metavar="D,...", help="Move the landscape: a number, or one per variable."),
-]
-Noise = Annotated[
-    float, _option("--noise", metavar="LEVEL", help="Add Gaussian noise of this deviation.")
-]
 Changes = Annotated[
     list[str] | None,
     _option(
@@ -75,9 +34,84 @@ Changes = Annotated[
 ]
 
 
-def changed_recipe(name: str, changes: Iterable[str] | None) -> Recipe:
+class Statement(NamedTuple):
+    """The options that state a problem. See `stating_a_problem`."""
+
+    dimension: Annotated[
+        int | None,
+        _option(
+            "--dimension",
+            "-n",
+            min=1,
+            max=LARGEST_DIMENSION,
+            help="The number of variables; if left out, that of --x0 or --bounds, or 10 for a test "
+            "function.",
+        ),
+    ] = None
+    x0: Annotated[
+        str | None,
+        _option("--x0", metavar="X,...", help="The start: a number, or one per variable."),
+    ] = None
+    sigma0: Annotated[
+        str | None,
+        _option("--sigma0", metavar="S,...", help="The first step: a number, or one per variable."),
+    ] = None
+    bounds: Annotated[
+        str | None,
+        _option(
+            "--bounds",
+            metavar="LOW:HIGH,...",
+            help="One range, or one per variable. Leave a side empty for no bound.",
+        ),
+    ] = None
+    max_evals: Annotated[
+        float | None,
+        _option(
+            "--max-evals", "--budget", metavar="COUNT", help="The most evaluations, such as 1e5."
+        ),
+    ] = None
+    target: Annotated[float | None, _option("--target", help="Stop at this value or below.")] = None
+    seed: Annotated[int | None, _option("--seed", min=0, help="Makes the run repeatable.")] = None
+    rotate: Annotated[bool, _option("--rotate", help="Turn the landscape about the origin.")] = (
+        False
+    )
+    shift: Annotated[
+        str | None,
+        _option(
+            "--shift", metavar="D,...", help="Move the landscape: a number, or one per variable."
+        ),
+    ] = None
+    noise: Annotated[
+        float, _option("--noise", metavar="LEVEL", help="Add Gaussian noise of this deviation.")
+    ] = 0.0
+
+    def lists_variables(self) -> bool:
+        """Whether an option has one entry for each of several variables."""
+        texts = self.x0, self.sigma0, self.bounds, self.shift
+        return any(len(_items(text)) > 1 for text in texts if text)
+
+
+def stating_a_problem(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options of `Statement`, which it gets as its keyword `stated`."""
+
+    def collected(**given: Any) -> None:
+        stated = Statement(*(given.pop(name) for name in Statement._fields))
+        command(stated=stated, **given)
+
+    parameters = []
+    for parameter in inspect.signature(command).parameters.values():
+        fields = inspect.signature(Statement).parameters.values()
+        each = fields if parameter.name == "stated" else [parameter]
+        parameters += [one.replace(kind=parameter.kind) for one in each]
+    collected.__doc__ = command.__doc__
+    collected.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    collected.__annotations__ = {one.name: one.annotation for one in parameters}
+    return collected
+
+
+def changed_recipe(name: str, changes: Iterable[str] | None) -> "sf.Recipe":
     """A recipe with each `--set` applied. A value is TOML, or else a name or a formula."""
-    recipe = find_recipe(name)
+    recipe = sf.recipe(name)
     for change in changes or ():
         path, equals, text = change.partition("=")
         if not equals:
@@ -92,23 +126,11 @@ def changed_recipe(name: str, changes: Iterable[str] | None) -> Recipe:
     return recipe
 
 
-def minimize_arguments(
-    problem: str,
-    *,
-    dimension: int | None = None,
-    x0: str | None = None,
-    sigma0: str | None = None,
-    bounds: str | None = None,
-    max_evals: float | None = None,
-    target: float | None = None,
-    seed: int | None = None,
-    rotate: bool = False,
-    shift: str | None = None,
-    noise: float = 0.0,
-) -> dict[str, Any]:
-    """The keyword arguments of `minimize`, all but the recipe, for the options of this module."""
+def minimize_arguments(problem: str, stated: Statement) -> dict[str, Any]:
+    """The keyword arguments of `minimize`, all but the recipe."""
     from slsforge.lab import problems
 
+    dimension, x0, sigma0, bounds, max_evals, target, seed, rotate, shift, noise = stated
     try:
         found, own = problems.problem(problem), ":" in problem
     except Exception as error:
@@ -163,6 +185,8 @@ class _Reported(NamedTuple):
     name: str
 
     def __call__(self, x: np.ndarray) -> float:
+        from slsforge.optimize import inputs
+
         try:
             returned = self.function(x)
         except Exception as error:

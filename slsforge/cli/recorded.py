@@ -5,10 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from slsforge.core.recipe import Recipe
-from slsforge.optimize import checkpoint
-from slsforge.optimize.history import History, Recorder
-from slsforge.optimize.minimize import minimize
+import slsforge as sf
+from slsforge.cli.problem import Statement
 
 OptionalRecipe = Annotated[
     str | None, typer.Argument(help="A built-in recipe's name, or a TOML file.", show_default=False)
@@ -32,14 +30,14 @@ Checkpoint = Annotated[
 
 
 def check_source(
-    recipe: str | None, problem: str | None, saved: Path | None, *options: Any
+    recipe: str | None, problem: str | None, saved: Path | None, stated: Statement, *options: Any
 ) -> None:
     """Refuse all but a recipe with a problem, or a checkpoint with no `options` of a new run."""
     if saved is None and problem is None:
         raise ValueError(
             "Give a recipe and a problem, as in `ml-eda sphere`, or --checkpoint FILE."
         )
-    if saved is not None and (recipe or any(option or type(option) is int for option in options)):
+    if saved is not None and (recipe or stated != Statement() or any(options)):
         raise ValueError(
             "--checkpoint reads a finished history and runs nothing. "
             "Leave out the recipe, the problem and their options."
@@ -54,17 +52,20 @@ def check_folder(out: Path) -> None:
         raise ValueError(f"--out {out}: there is no folder {out.parent}.")
 
 
-def saved_history(path: Path) -> History:
+def saved_history(path: Path) -> Any:
+    from slsforge.optimize import checkpoint
+    from slsforge.optimize.history import Recorder
+
     state = checkpoint.read(path)
     if not (snapshot := state["driver"]["history"]):
         raise ValueError(f"{path} holds no history. Make the run with --history, or history=True.")
-    return Recorder.restored(Recipe.from_data(state["recipe"]), snapshot).history()
+    return Recorder.restored(sf.Recipe.from_data(state["recipe"]), snapshot).history()
 
 
-def recorded_run(recipe: Recipe, arguments: dict[str, Any]) -> Any:
+def recorded_run(recipe: "sf.Recipe", arguments: dict[str, Any]) -> Any:
     """The result of `minimize`, with its history."""
     try:
-        return minimize(recipe=recipe, history=True, **arguments)
+        return sf.minimize(recipe=recipe, history=True, **arguments)
     except BaseException as error:
         if hasattr(error, "partial_result"):
             error.__notes__ = []  # They point to that attribute, which a shell cannot reach.

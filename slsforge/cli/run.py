@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+import slsforge as sf
 from slsforge.cli import problem as options
 from slsforge.cli.common import (
     Json,
@@ -23,19 +24,12 @@ MOST_WORKERS = 1024
 SHOWN_VARIABLES = 20
 
 
+@options.stating_a_problem
 def run(
     recipe: RecipeArgument,
     problem: options.ProblemArgument,
-    dimension: options.Dimension = None,
-    x0: options.X0 = None,
-    sigma0: options.Sigma0 = None,
-    bounds: options.Bounds = None,
-    max_evals: options.MaxEvals = None,
-    target: options.Target = None,
-    seed: options.Seed = None,
-    rotate: options.Rotate = False,
-    shift: options.Shift = None,
-    noise: options.Noise = 0.0,
+    *,
+    stated: options.Statement,
     change: options.Changes = None,
     workers: Annotated[
         int, typer.Option(min=1, max=MOST_WORKERS, help="Evaluate in this many processes.")
@@ -53,9 +47,7 @@ def run(
     """Minimise a test function, or your own, with a recipe."""
     from concurrent.futures import BrokenExecutor
 
-    from slsforge.optimize.minimize import minimize
-
-    if noise and workers > 1:
+    if stated.noise and workers > 1:
         raise ValueError(
             "--noise is one sequence of numbers, which --workers cannot share. Drop one."
         )
@@ -68,21 +60,9 @@ def run(
                 # What the user's code prints must not end up in the JSON.
                 stack.enter_context(redirect_stdout(sys.stderr))
             load_plugins(plugin)
-            result = minimize(
+            result = sf.minimize(
                 recipe=options.changed_recipe(recipe, change),
-                **options.minimize_arguments(
-                    problem,
-                    dimension=dimension,
-                    x0=x0,
-                    sigma0=sigma0,
-                    bounds=bounds,
-                    max_evals=max_evals,
-                    target=target,
-                    seed=seed,
-                    rotate=rotate,
-                    shift=shift,
-                    noise=noise,
-                ),
+                **options.minimize_arguments(problem, stated),
                 executor=_pool(workers, json, stack) if workers > 1 else None,
                 checkpoint=checkpoint,
                 history=history,

@@ -1,25 +1,20 @@
-"""What all parts have in common, and the register that finds them by name."""
+"""What all parts have in common, and the decorator that makes a class one."""
 
 import copy
 import inspect
-import os
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import attrs
 
-from slsforge.core.errors import RecipeError, shown, unknown
+from slsforge.core import register
+from slsforge.core.errors import RecipeError
 from slsforge.core.model import Array, Counts, Setup, Sizes
+from slsforge.core.register import ANY_SLOT
 from slsforge.core.settings import Setting, setting_of, spelled
 
 if TYPE_CHECKING:
     from slsforge.core.generation import Generation
-
-ANY_SLOT = "any"
-ENTRY_POINTS = "slsforge.parts"
-DEEPEST = 12
 
 
 class Need(NamedTuple):
@@ -148,9 +143,9 @@ class Part:
 
     def replace(self, **settings: Any) -> Self:
         """The same part with some settings changed, as a table with no `part` would."""
-        _check_settings(type(self), settings)
+        register.check_settings(type(self), settings)
         if self.slot != ANY_SLOT:
-            settings.update(_inner_parts(self.slot, self.settings, settings, self, 0))
+            settings.update(register.inner_parts(self.slot, self.settings, settings, self, 0))
         return type(self)(**{**dict(self._items()), **settings})
 
     def to_data(self) -> str | dict[str, Any]:
@@ -179,9 +174,8 @@ class Part:
                 elif setting.slot is not None:
                     default = attrs.fields_dict(type(self))[key].default  # type: ignore[arg-type]
                     table = isinstance(value, Mapping) and default is not None
-                    value = build(
-                        setting.slot, value, build(setting.slot, default) if table else None
-                    )
+                    inherited = register.build(setting.slot, default) if table else None
+                    value = register.build(setting.slot, value, inherited)
             except RecipeError as error:
                 raise error.under(key) from None
             vars(self)[key] = value
@@ -192,7 +186,7 @@ class Part:
         return tuple((key, getattr(self, key)) for key in self.settings)
 
     def _changed(self) -> list[tuple[str, Any]]:
-        default = _default(type(self))
+        default = register.unchanged(type(self))
         return [(key, value) for key, value in self._items() if value != getattr(default, key)]
 
     def _with(self, checked: Mapping[str, Any]) -> Self:
@@ -217,18 +211,7 @@ class Part:
         return f"{name}({changed})" if changed else name
 
 
-_defaults: dict[type[Part], Part] = {}
-
-
-def _default(kind: type[Part]) -> Part:
-    if kind not in _defaults:
-        _defaults[kind] = kind()
-    return _defaults[kind]
-
-
 P = TypeVar("P", bound=Part)
-_registered: dict[str, dict[str, type[Part]]] = {}
-_slot_defaults: dict[str, str] = {}
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
@@ -240,16 +223,9 @@ def part(name: str, *, default: bool = False) -> Callable[[type[P]], type[P]]:
     if not (isinstance(name, str) and name.strip()):
         raise TypeError('Give the part a name: @part("my-name").')
 
-    def register(kind: type[P]) -> type[P]:
+    def decorate(kind: type[P]) -> type[P]:
         if not (issubclass(kind, Part) and hasattr(kind, "slot")):
             raise TypeError(f"{kind.__name__} must extend the class of a slot, such as Center.")
-        known = _registered.setdefault(kind.slot, {})
-        taken = known.get(spelled(name)) or _registered.get(ANY_SLOT, {}).get(spelled(name))
-        if taken and not _same_source(taken, kind):
-            raise ValueError(
-                f"The {kind.slot} part {name!r} exists already, as {taken.__module__}."
-                f"{taken.__name__}. Choose another name."
-            )
         if missing := sorted(m for m in dir(kind) if hasattr(getattr(kind, m), "is_required")):
             raise TypeError(f"The {kind.slot} part {name!r} must define {', '.join(missing)}().")
         if "__init__" in vars(kind):
@@ -268,22 +244,10 @@ def part(name: str, *, default: bool = False) -> Callable[[type[P]], type[P]]:
                     f"{key!r} has a meaning in every {kind.slot} part. To set it, leave its "
                     "annotation out; for a setting of your own, choose another name."
                 )
-        known[kind.name] = kind
-        if default:
-            _slot_defaults[kind.slot] = kind.name
+        register.add(kind, default)
         return kind
 
-    return register
-
-
-def _same_source(first: type, second: type) -> bool:
-    """Whether one class was defined again: by a notebook's cell, or a file run under two names."""
-
-    def source(kind: type) -> str:
-        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-        return os.path.realpath(file) if file else kind.__module__
-
-    return first.__name__ == second.__name__ and source(first) == source(second)
+    return decorate
 
 
 def _annotate_declared(kind: type) -> None:
@@ -304,99 +268,3 @@ def required(method: F) -> F:
     """Mark the method of a slot that every part in it must define."""
     method.is_required = True  # type: ignore[attr-defined]
     return method
-
-
-@cache
-def load_entry_points() -> None:
-    """Import the modules that installed packages list under the entry point group."""
-    from importlib.metadata import entry_points
-
-    for entry in entry_points(group=ENTRY_POINTS):
-        entry.load()
-
-
-def registered(slot: str) -> dict[str, type[Part]]:
-    """The parts that can fill a slot, by name."""
-    load_entry_points()
-    return {**_registered.get(slot, {}), **_registered.get(ANY_SLOT, {})}
-
-
-def default_part(slot: str) -> Part:
-    return build(slot, _slot_defaults[slot])
-
-
-def build(slot: str, given: Any, inherited: Part | None = None, depth: int = 0) -> Part:
-    """The part that a name, a table of settings or a part stands for in a slot.
-
-    A table with no `part` key changes the settings of `inherited`.
-    """
-    if depth > DEEPEST:
-        raise RecipeError(f"parts may be nested {DEEPEST} deep at most.")
-    if isinstance(given, type) and issubclass(given, Part):
-        given = given()
-    if isinstance(given, Part):
-        if "name" not in vars(type(given)):
-            raise RecipeError(f'{type(given).__name__} is not registered: add @part("a-name").')
-        if given.slot not in (slot, ANY_SLOT):
-            raise RecipeError(f"{given.name!r} answers {given.slot}, not {slot}.")
-        open_slots = [k for k, s in given.settings.items() if s.kind == "nested" and not s.slot]
-        table = {key: getattr(given, key) for key in open_slots}
-        return given._with(_inner_parts(slot, given.settings, table, None, depth))
-    if isinstance(given, str):
-        given = {"part": given}
-    if not isinstance(given, Mapping):
-        raise RecipeError(f"must be a part's name or a table of settings, not {shown(given)}.")
-    table = normal_keys(given)
-    if "part" in table:
-        kind, inherited = _find(slot, table.pop("part")), None
-    elif inherited is None:
-        raise RecipeError('the table does not say which part: add part = "a-name".')
-    else:
-        kind = type(inherited)
-    _check_settings(kind, table)
-    table.update(_inner_parts(slot, kind.settings, table, inherited or _default(kind), depth))
-    return build(slot, inherited.replace(**table) if inherited else kind(**table), depth=depth)
-
-
-def _check_settings(kind: type[Part], keys: Collection[str]) -> None:
-    for key in keys:
-        if key not in kind.settings:
-            hint = f" The slot {key} goes at the top: in a file, above the first [table]."
-            message = unknown(f"setting of {kind.name!r}", key, kind.settings)
-            raise RecipeError(message + hint * (key in _registered), key)
-
-
-def _inner_parts(
-    slot: str, settings: Mapping[str, Setting], table: dict[str, Any], outer: Any, depth: int
-) -> dict[str, Part]:
-    parts = {}
-    for key, value in table.items():
-        setting = settings[key]
-        if setting.kind == "nested" and not (value is None and setting.optional):
-            inherited = getattr(outer, key, None)
-            try:
-                parts[key] = build(setting.slot or slot, value, inherited, depth + 1)
-            except RecipeError as error:
-                raise error.under(key) from None
-    return parts
-
-
-def normal_keys(table: Mapping[Any, Any]) -> dict[str, Any]:
-    """A table with its keys in lower case, with underscores."""
-    normal: dict[str, Any] = {}
-    for key, value in table.items():
-        name = spelled(key).replace("-", "_")
-        if name in normal:
-            raise RecipeError(f"given twice, the second time as {shown(key)}. Keep one.", name)
-        normal[name] = value
-    return normal
-
-
-def _find(slot: str, name: Any) -> type[Part]:
-    key = spelled(name)
-    # Entry points take time to scan, so they wait until a name is not built in.
-    if kind := _registered.get(slot, {}).get(key) or registered(slot).get(key):
-        return kind
-    elsewhere = [other for other, parts in _registered.items() if key in parts]
-    hint = f" {key!r} answers {' and '.join(elsewhere)}." if elsewhere else ""
-    raise RecipeError(unknown("part", name, registered(slot)) + hint)

@@ -203,6 +203,11 @@ class Request(Node):
     points: Array
     needed: Array | None = None
 
+    @property
+    def real(self) -> Array:
+        """`needed`, as an array in any case."""
+        return np.ones(self.points.shape[:-1], bool) if self.needed is None else self.needed
+
 
 def _step_sizes(traits: Mapping[str, Array], model: Model) -> Array:
     return traits["step"][..., None] if "step" in traits else per_run(model.step, 2)

@@ -1,12 +1,14 @@
 """An algorithm as data: one part for each slot."""
 
+from importlib import import_module
 from typing import Any
 
 import attrs
 
 from slsforge.core import compatibility, explanation
 from slsforge.core.errors import RecipeError, unknown
-from slsforge.core.part import Part, build, default_part, normal_keys
+from slsforge.core.part import Part
+from slsforge.core.register import build, default_part, normal_keys
 from slsforge.core.slots import (
     SLOTS,
     Base,
@@ -105,9 +107,7 @@ class Recipe:
 
     def diff(self, other: Any) -> explanation.Differences:
         """The slots in which another recipe (or name, or path) differs, each with both parts."""
-        return explanation.Differences(
-            self, other if isinstance(other, Recipe) else self.find(other)
-        )
+        return explanation.Differences(self, import_module("slsforge").recipe(other))
 
     def to_data(self) -> dict[str, Any]:
         """The recipe as a file holds it, complete in itself."""
@@ -142,11 +142,6 @@ class Recipe:
         import tomli_w
 
         return tomli_w.dumps(self.to_data())
-
-    @staticmethod
-    def find(name: Any) -> "Recipe":
-        """The recipe of a name or a path. The layer that reads files supplies this."""
-        raise NotImplementedError
 
     def __repr__(self) -> str:
         return f"<Recipe {self.name}: {', '.join(part.name for part in self.parts.values())}>"

@@ -6,9 +6,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+import slsforge.parts  # noqa: F401 (the built-in parts register as they are imported)
 from slsforge.core.errors import RecipeError, shown, unknown
-from slsforge.core.part import normal_keys
 from slsforge.core.recipe import Recipe
+from slsforge.core.register import normal_keys
 from slsforge.core.settings import spelled
 from slsforge.files.text import read_toml
 
@@ -86,6 +87,3 @@ def _build(table: dict[str, Any], folder: Path, chain: tuple[Path, ...]) -> Reci
             raise
         raise RecipeError(str(error), "extends") from None
     return Recipe.from_data(table, parent)
-
-
-Recipe.find = staticmethod(recipe)  # type: ignore[method-assign]

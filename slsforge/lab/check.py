@@ -11,8 +11,9 @@ import numpy as np
 from slsforge.core import tree
 from slsforge.core.errors import IncompatibleParts, PartError
 from slsforge.core.model import Array
-from slsforge.core.part import ANY_SLOT, Part, build
+from slsforge.core.part import Part
 from slsforge.core.recipe import Recipe
+from slsforge.core.register import ANY_SLOT, build
 from slsforge.core.search import Search
 from slsforge.core.slots import Restart
 from slsforge.core.stream import Stream, run_seeds

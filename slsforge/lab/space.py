@@ -11,8 +11,9 @@ import attrs
 import numpy as np
 
 from slsforge.core.errors import IncompatibleParts, RecipeError, shown, unknown
-from slsforge.core.part import Part, build, normal_keys, registered
+from slsforge.core.part import Part
 from slsforge.core.recipe import Recipe
+from slsforge.core.register import build, normal_keys, registered
 from slsforge.core.slots import QUESTIONS, SLOTS
 from slsforge.files.recipes import recipe as as_recipe
 

@@ -10,7 +10,7 @@ from typing import Any
 import attrs
 
 from slsforge.core.errors import RecipeError, shown, unknown
-from slsforge.core.part import normal_keys
+from slsforge.core.register import normal_keys
 from slsforge.core.settings import spelled
 from slsforge.files.recipes import recipe, recipe_from_table
 from slsforge.files.text import read_toml

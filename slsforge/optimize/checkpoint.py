@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+import slsforge.parts  # noqa: F401 (a stored state may hold their operators)
 from slsforge.core import tree
 
 FORMAT = 1

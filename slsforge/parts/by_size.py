@@ -3,7 +3,8 @@
 from collections.abc import Collection
 
 from slsforge.core.errors import RecipeError
-from slsforge.core.part import ANY_SLOT, Part, part
+from slsforge.core.part import Part, part
+from slsforge.core.register import ANY_SLOT
 from slsforge.core.settings import count, nested
 
 

@@ -200,7 +200,7 @@ def _generation(
     while generation is None:
         request = loop.ask()
         values = landscape.function(request.points)
-        needed = np.ones(values.shape, bool) if request.needed is None else request.needed
+        needed = request.real
         evaluations += needed.sum(axis=-1)
         successes += (needed & (values < level[..., None])).sum(axis=-1)
         if noise:

@@ -90,9 +90,25 @@ def test_a_broken_plugin_is_reported_with_its_line(command, tmp_path):
 
 
 def test_import_loads_no_heavy_library():
-    code = "import sys, slsforge; print(*sys.modules)"
+    code = "import sys, slsforge; slsforge.minimize; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"scipy", "matplotlib", "typer", "rich", "distributed", "optuna"} & set(loaded)
+
+
+def test_the_command_starts_without_the_engine():
+    code = "import sys, slsforge.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"slsforge.core.loop", "slsforge.parts"} & set(loaded)
+
+
+def test_a_part_is_checked_against_the_built_in_ones_whatever_was_imported_first():
+    code = """
+from slsforge.core.part import part
+from slsforge.core.slots import Usage
+part("selected")(type("Mine", (Usage,), {}))
+"""
+    ran = subprocess.run([sys.executable, "-c", code], text=True, capture_output=True)
+    assert "'selected' exists already, as slsforge.parts" in ran.stderr
 
 
 def shell(*arguments, environment=(), **options):

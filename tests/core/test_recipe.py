@@ -7,8 +7,8 @@ import attrs
 import pytest
 
 import slsforge as sf
-from slsforge.core.part import registered
 from slsforge.core.plan import plan
+from slsforge.core.register import registered
 from slsforge.core.slots import QUESTIONS, SLOTS
 from slsforge.parts import BySize, reference, selection, shape, step
 

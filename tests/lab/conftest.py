@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from slsforge.core.part import _registered
+from slsforge.core.register import _registered
 
 
 @pytest.fixture(autouse=True)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import slsforge as sf
-from slsforge.core.part import registered
 from slsforge.core.plan import plan
+from slsforge.core.register import registered
 from slsforge.core.search import Search
 from slsforge.core.slots import QUESTIONS, SLOTS
 from slsforge.core.stream import run_seeds

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import slsforge as sf
-from slsforge.core.part import _registered, part
+from slsforge.core.part import part
+from slsforge.core.register import _registered
 from slsforge.core.slots import Center
 from slsforge.teach import progress, theory
 from slsforge.teach.figures.simulation import truncation_es

@@ -5,9 +5,10 @@ from typing import Any
 
 from slsforge.core.errors import RecipeError, shown, unknown
 from slsforge.core.explanation import question
-from slsforge.core.part import Part, registered
+from slsforge.core.part import Part
 from slsforge.core.plan import plan
 from slsforge.core.recipe import Recipe
+from slsforge.core.register import registered
 from slsforge.core.settings import Setting
 from slsforge.core.slots import SLOTS
 from slsforge.files.recipes import recipe as find_recipe

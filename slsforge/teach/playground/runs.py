@@ -11,6 +11,7 @@ from slsforge.core.loop import Loop
 from slsforge.core.model import Array, Model
 from slsforge.core.population import Origin
 from slsforge.core.recipe import Recipe
+from slsforge.core.runs import each_run
 from slsforge.core.search import Search
 from slsforge.core.stream import run_seeds
 from slsforge.optimize.history import History, Recorder
@@ -73,14 +74,13 @@ class Runs:
 
     def _values(self, loop: Loop) -> Array:
         request = loop.ask()
-        points, shape = request.points, request.points.shape[:-1]
-        needed = np.ones(shape, bool) if request.needed is None else request.needed
+        points, needed, shape = request.points, request.real, request.points.shape[:-1]
         self.evaluations[loop.runs] += needed.sum(axis=-1)
         self._asked[loop.runs] += shape[-1]
         if request.needed is None and not self.scene.noise:
             return self.scene.value(points)
         values = np.zeros(shape)
-        for row, run in np.ndenumerate(loop.runs):
+        for row, run in each_run(loop.runs):
             values[row][needed[row]] = self._objectives[run](points[row][needed[row]])
         return values
 

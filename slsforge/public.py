@@ -1,0 +1,36 @@
+"""The names of `slsforge` that its first use loads, and with them the built-in parts."""
+
+from slsforge import parts as parts
+from slsforge.core import operators as operators
+from slsforge.core.errors import IncompatibleParts as IncompatibleParts
+from slsforge.core.errors import PartError as PartError
+from slsforge.core.errors import RecipeError as RecipeError
+from slsforge.core.generation import Weights as Weights
+from slsforge.core.model import Counts as Counts
+from slsforge.core.model import Start as Start
+from slsforge.core.part import Need as Need
+from slsforge.core.part import part as part
+from slsforge.core.population import Request as Request
+from slsforge.core.recipe import Recipe as Recipe
+from slsforge.core.settings import choice as choice
+from slsforge.core.settings import count as count
+from slsforge.core.settings import flag as flag
+from slsforge.core.settings import nested as nested
+from slsforge.core.settings import number as number
+from slsforge.core.slots import Base as Base
+from slsforge.core.slots import Center as Center
+from slsforge.core.slots import Evaluation as Evaluation
+from slsforge.core.slots import Memory as Memory
+from slsforge.core.slots import Reason as Reason
+from slsforge.core.slots import Reference as Reference
+from slsforge.core.slots import Restart as Restart
+from slsforge.core.slots import Selection as Selection
+from slsforge.core.slots import Shape as Shape
+from slsforge.core.slots import Step as Step
+from slsforge.core.slots import Switch as Switch
+from slsforge.core.slots import Usage as Usage
+from slsforge.files.recipes import recipe as recipe
+from slsforge.files.recipes import recipe_names as recipe_names
+from slsforge.optimize.checkpoint import CheckpointError as CheckpointError
+from slsforge.optimize.minimize import minimize as minimize
+from slsforge.optimize.optimizer import Optimizer as Optimizer
