@@ -10,7 +10,7 @@ from slsforge.core.runs import where
 from slsforge.optimize.constraints import Constraints
 
 MOST_WAITING = 20_000
-"""How many coordinates may wait to be compared."""
+"""How many numbers may wait to be compared."""
 
 
 class Standing(NamedTuple):
@@ -46,7 +46,7 @@ class Best:
             return
         self._points.append(points)
         self._outcomes.append(outcomes)
-        self._size += points.size
+        self._size += points.size + outcomes.size
         if self._size > MOST_WAITING:
             self._catch_up()
 

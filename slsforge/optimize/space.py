@@ -117,6 +117,7 @@ class Space:
         outside = (free < self._floor) | (free > self._ceiling)
         return np.where(width < np.inf, (free - self._floor) // width % 2 == 1, outside)
 
+    @np.errstate(all="ignore")
     def _folded(self, free: Array) -> Array:
         if in_all((free >= self._inner[0]) & (free <= self._inner[1])):
             return free

@@ -47,8 +47,8 @@ def for_collapse(recipe: Recipe, n: int) -> Iterator[Remedy]:
         grows = "A step that grows while the values improve makes up for what selection takes."
         both = {"reference": "previous-center", "step": "variance-scaling"}
         if "reference" not in recipe.no_effect() and parts["reference"].name != "previous-center":
-            shrinks = getattr(parts["step"], "variance_factor", 1) != 1
-            if n <= 4 and not shrinks and not parts["memory"].keeps:
+            scaled = getattr(parts["step"], "variance_factor", 1) != 1
+            if n <= 4 and not scaled and not parts["memory"].keeps:
                 yield Remedy(why, {"reference": "previous-center"})
             if not parts["memory"].keeps:
                 yield Remedy(f"{why} {grows}", both)

@@ -10,7 +10,8 @@ LOCAL_MINIMUM = Reason(
 COLLAPSED = Reason(
     "collapsed",
     "The distribution collapsed on a slope, before it reached a minimum. "
-    "Use a recipe that adapts its step size, or a larger sigma0.",
+    "Use a recipe that adapts its step size, or a larger sigma0. "
+    'With one offspring, use `step = "success-rule"`.',
 )
 STAGNATION = Reason(
     "stagnation",
