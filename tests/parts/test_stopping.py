@@ -173,7 +173,7 @@ def test_a_small_population_that_collapses_on_a_slope_has_not_converged(name, ch
         points = optimizer.ask()
         optimizer.tell(points, sphere(points))
     assert optimizer.result.fun.min() > 1e-3
-    assert optimizer.stop.count(("collapsed",)) >= 24
+    assert optimizer.stop.count(("collapsed",)) >= 25
 
 
 @pytest.mark.parametrize("n", [1, 2, 3])

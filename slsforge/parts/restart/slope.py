@@ -15,14 +15,14 @@ import numpy as np
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Model, Setup
 from slsforge.core.operators import per_run
-from slsforge.core.runs import at_most, how_many, in_any, where
+from slsforge.core.runs import at_most, in_any, where
 from slsforge.parts.heredity import fresh
 
 FEWEST = 20
 """A smaller population gives too little evidence: a healthy one on a ridge looks the same."""
 CHANCE, CERTAIN = 0.35, 0.8
 """The share of checks that see a slope: around a minimum, and at least on a slope."""
-HORIZON, LOSING, WINNING = 150, 0.39, 0.43
+HORIZON, LOSING, WINNING = 150, 0.38, 0.42
 """Of about HORIZON recent points on a slope, the share that wins is seldom below WINNING, and
 hardly ever below LOSING."""
 
@@ -69,37 +69,40 @@ class Wins(NamedTuple):
 
 
 def no_wins(setup: Setup) -> Wins:
-    return Wins(np.full(setup.batch, LOSING)[()], *np.zeros((2, *setup.batch)))
+    return Wins(np.full(setup.batch, WINNING)[()], *np.zeros((2, *setup.batch)))
 
 
 def count_wins(wins: Wins, generation: Generation) -> Wins:
     """Add the new points whose values differ from their parents' mean by more than rounding."""
     n, offspring, _, _ = generation.sizes
-    # About two points a generation are enough to raise a suspicion; then all of them count.
+    # One point a generation is enough to raise a suspicion; then all of them count.
     suspect = wins.share > LOSING
-    due = True if generation.number % ((offspring + 1) // 2) == 0 else suspect
+    due = True if generation.number % offspring == 0 else suspect
     # In one variable a run that converges is over before its wins say anything.
-    if offspring >= FEWEST or n == 1 or not in_any(due):
+    if not in_any(due) or offspring >= FEWEST or n == 1:
         return wins
     previous, weights = generation.previous, generation.weights.positive
     if previous is None or previous.size < weights.shape[-1]:
         return wins
     parent = np.vecdot(previous.values[..., : weights.shape[-1]], weights)
     gaps = generation.values - per_run(parent)
-    telling = generation.shared(fresh) & per_run(due) & ~(abs(gaps) <= per_run(1e-14 * abs(parent)))
-    gaps = np.where(telling, gaps, 0.0)
+    if "origin" in generation.traits:
+        gaps = np.where(generation.shared(fresh), gaps, 0.0)
     total = np.add.reduce(abs(gaps), -1)
-    measured = (total > 0) & (total < np.inf)
-    won = where(measured, (1 - np.add.reduce(gaps, -1) / total) / 2, 0.0)
+    won = (1 - np.add.reduce(gaps, -1) / total) / 2
+    # An invalid value is a loss.
+    won, telling = where(won == won, won, 0.0), where(total <= 1e-12 * abs(parent), False, due)
     horizon = HORIZON + where(suspect, 20 * offspring, 0)
-    share = wins.share + at_most(how_many(telling) / horizon, 1.0) * (won - wins.share)
-    last = where(measured, total, wins.last)
+    # At first the share is nearly the mean of all that was seen: a collapse can be over quickly.
+    horizon = at_most(horizon, 30 + (generation.number + 5) * offspring)
+    share = wins.share + where(telling, offspring / horizon, 0.0) * (won - wins.share)
+    last = where(telling, where(total < np.inf, total, wins.last), wins.last)
     return Wins(share, where((share < LOSING) | (wins.before == 0), last, wins.before), last)
 
 
 def kept_winning(wins: Wins) -> Array:
     """Whether the differences between values have all but vanished, with no fall in the wins."""
-    return (wins.share > WINNING) & (wins.last < 1e-8 * wins.before)
+    return (wins.share > WINNING) & (wins.last < 1e-6 * wins.before)
 
 
 def is_fading(trail: Trail) -> Array:
