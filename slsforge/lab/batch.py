@@ -11,7 +11,6 @@ import numpy as np
 
 from slsforge.core.recipe import Recipe
 from slsforge.core.search import Search
-from slsforge.core.stream import child
 from slsforge.lab import bbob
 from slsforge.lab.objectives import Objectives, failure
 from slsforge.lab.problems import Array, Problem
@@ -59,18 +58,16 @@ class Batch:
 
     def _attempt(self, log: Array | None) -> dict[str, Any] | None:
         # The recipe is no part of a run's seed, so all recipes meet the same starts and draws.
-        seeds = [
-            np.random.SeedSequence(
-                self.seed, spawn_key=(zlib.crc32(run.problem.name.encode()), self.n, *run[1:])
-            )
-            for run in self.runs
-        ]
-        objectives, centers = self._objectives([child(seed, 0) for seed in seeds])
+        keys = [(zlib.crc32(run.problem.name.encode()), self.n, *run[1:]) for run in self.runs]
+        for_problems, seeds = (
+            [np.random.SeedSequence(self.seed, spawn_key=(*key, use)) for key in keys]
+            for use in (0, 1)
+        )
+        objectives, centers = self._objectives(for_problems)
         record = Record(objectives.minimum)
         sigmas = [run.problem.sigma0 for run in self.runs]
         with objectives:
             try:
-                seeds = [child(seed, 1) for seed in seeds]
                 search = Search(self.recipe, centers, sigmas, seeds, patient=True)
                 self._drive(search, objectives, record, log)
             except (MemoryError, OSError):

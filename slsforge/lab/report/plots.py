@@ -55,6 +55,7 @@ def distributions(view: View, shown: Sequence[int], background: Sequence[int]) -
                 axes.plot(budgets, shares, color=colour, linestyle=style, linewidth=1.6)
             axes.set(xlim=(1, budgets[-1]), ylim=(0, 1.02))
             axes.set_title(group[:60], parse_math=False, loc="left")
+            axes.minorticks_off()  # They would take half of the time to draw.
             axes.grid(color="#eeeeee")
         figure.supxlabel("evaluations", fontsize=10)
         figure.supylabel("share of targets reached", fontsize=10)
