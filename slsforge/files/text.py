@@ -1,5 +1,6 @@
 """Reading the TOML files that people write."""
 
+import io
 import tomllib
 from importlib.resources.abc import Traversable
 from typing import Any
@@ -17,13 +18,15 @@ def read_toml(file: Traversable) -> dict[str, Any]:
         if len(content) > LARGEST_FILE:
             reason = f"the file is larger than the limit of {LARGEST_FILE:,} bytes."
         else:
-            return tomllib.loads(content.decode("utf-8-sig"))
+            return tomllib.loads(io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read())
     except OSError as error:
         reason = f"cannot be read: {error.strerror}."
     except UnicodeDecodeError:
         reason = "the file is not UTF-8 text. Save it as UTF-8."
     except (ValueError, RecursionError) as error:
         reason = f"not valid TOML: {error}."
-        if str(error).startswith("Invalid value"):
+        if "\N{NO-BREAK SPACE}".encode() in content:
+            reason += " The file has a no-break space, which TOML does not take for a space."
+        elif str(error).startswith("Invalid value"):
             reason += ' A name or a formula needs straight quotes, as in base = "cauchy".'
     raise RecipeError(reason, file=str(file))

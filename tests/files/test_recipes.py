@@ -110,3 +110,17 @@ def test_a_cycle_through_two_files(tmp_path):
     written(tmp_path, 'extends = "a.toml"', "b.toml")
     with pytest.raises(sf.RecipeError, match=r"a\.toml -> b\.toml -> a\.toml"):
         sf.recipe(tmp_path / "a.toml")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_every_line_end_is_read(tmp_path, end):
+    (file := tmp_path / "mine.toml").write_bytes(
+        f'extends = "xnes"{end}base = "cauchy"{end}'.encode()
+    )
+    assert sf.recipe(file) == sf.recipe("xnes").replace(base="cauchy")
+
+
+def test_a_no_break_space_is_named(tmp_path):
+    (file := tmp_path / "mine.toml").write_text('extends =\xa0"xnes"', "utf-8")
+    with pytest.raises(sf.RecipeError, match="no-break space"):
+        sf.recipe(file)
