@@ -105,7 +105,11 @@ class UsersCenter(sf.Center):
 
 
 def _pycma_options(task, **options):
-    return {"verbose": -9, "seed": task.seed, "popsize": task.offspring, **options}
+    from cma.sigma_adaptation import CMAAdaptSigmaCSA
+
+    # From n = 300 on its default is another algorithm, with two-point adaptation.
+    same = {"popsize": task.offspring, "AdaptSigma": CMAAdaptSigmaCSA}
+    return {"verbose": -9, "seed": task.seed, **same, **options}
 
 
 def pycma(vectorized=False, logged=False, **options):
@@ -207,17 +211,11 @@ def modcma_in_python(task):
 
 
 @cache
-def _evosax(name, n, offspring):
-    from evosax import algorithms
-
-    return getattr(algorithms, name)(population_size=offspring, solution=np.zeros(n, np.float32))
-
-
-@cache
-def _evosax_steps(name, n, offspring):
+def _evosax_steps(n, offspring):
     import jax
+    from evosax.algorithms import CMA_ES
 
-    strategy = _evosax(name, n, offspring)
+    strategy = CMA_ES(population_size=offspring, solution=np.zeros(n, np.float32))
     settings = strategy.default_params
 
     def ask(key, state):
@@ -230,13 +228,13 @@ def _evosax_steps(name, n, offspring):
     return lambda key, x0: strategy.init(key, x0, settings), ask, tell, jax.jit(ask), jax.jit(tell)
 
 
-def evosax(name="CMA_ES"):
+def evosax():
     """Compiled ask and tell around the Python objective, in JAX's default single precision."""
 
     def run(task):
         import jax
 
-        init, _, _, ask, tell = _evosax_steps(name, task.n, task.offspring)
+        init, _, _, ask, tell = _evosax_steps(task.n, task.offspring)
         key = jax.random.key(task.seed)
         state = init(key, task.x0)
         for _ in range(task.generations):
@@ -253,7 +251,7 @@ def evosax(name="CMA_ES"):
 def _evosax_batch(n, offspring, generations):
     import jax
 
-    init, ask, tell, _, _ = _evosax_steps("CMA_ES", n, offspring)
+    init, ask, tell, _, _ = _evosax_steps(n, offspring)
 
     def one_run(key, x0, scales):
         def generation(carried, _):

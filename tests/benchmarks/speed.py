@@ -92,8 +92,10 @@ def one_run():
 def batches():
     """Many runs at once"""
     for runs, n in [(15, 10), (RUNS, 2), (RUNS, 10), (RUNS, 23), (RUNS, 40)]:
-        peers = {"modcma": by.modcma(active=True), "evosax": by.evosax_batch(runs)}
-        targets = (Target(3, ("modcma",)), Target(2, ("evosax",))) if runs == RUNS else ()
+        peers = {"modcma": by.modcma(active=True)}
+        if runs == RUNS:
+            peers["evosax"] = by.evosax_batch(runs)
+        targets = (Target(3, ("modcma",)), Target(2, ("evosax",))) * (runs == RUNS)
         yield Case(f"{runs} runs", n, usual(n), 60, by.batch(runs), peers, targets)
 
 
@@ -158,7 +160,6 @@ def same_algorithm():
         **dict.fromkeys(("xnes", "haa-xnes", "lazy-xnes"), xnes),
         "cmsa-es": {"modcma": by.modcma("CMSA")},
         "csa-es": {"modcma": by.modcma("NONE")},
-        "iamalgam": {"evosax": by.evosax("iAMaLGaM_Full")},
         "lq-cma-es": {"pycma": by.pycma_call("fmin_lq_surr2")},
         "ml-eda": {"pypop7": by.pypop7("eda.emna", n_parents=60)},
         "sep-cma-es": {
@@ -174,7 +175,7 @@ def same_algorithm():
 def catalog():
     """The catalog"""
     same = same_algorithm()
-    again = ("cma-es", "cholesky-cma-es", "dd-cma-es", "one-plus-one-cma-es", "sep-cma-es", "xnes")
+    again = ("cma-es", "cholesky-cma-es", "dd-cma-es", "one-plus-one-cma-es", "sep-cma-es")
     for name in sf.recipe_names():
         # pypop7's LM-MA-ES is undefined for small n.
         for n in (100,) if name == "lm-ma-es" else (10, 100) if name in again else (10,):
@@ -262,11 +263,15 @@ class Counter:
 
 def evaluations(contender, case):
     """The median cost of a thousandth of the start's value; above n = 100, of less progress."""
-    x0, costs = np.full(case.n, 0.2), []
+    x0, costs = np.full(case.n, max(0.2, case.n / 300)), []
     for seed in (1, 2, 3) if case.n <= 40 else (1,):
         counter = Counter(x0 @ x0 / 10 ** min(3, 300 / case.n))
         with contextlib.suppress(Counter.Done):
-            contender(Task(counter, x0, case.offspring, MOST_EVALUATIONS // case.offspring, seed))
+            contender(
+                Task(
+                    counter, x0, case.offspring, max(100, MOST_EVALUATIONS // case.offspring), seed
+                )
+            )
         costs.append(np.median(counter.cost))
         if costs[-1] == np.inf:
             return "not reached"
@@ -280,15 +285,16 @@ def timed(case, repeats):
     if "evosax" in contenders:
         importlib.import_module("evosax.algorithms")
         compiling = seconds(contenders["evosax"], task_of(case, "evosax"))[0]
-    for turn in range(repeats):
+    for turn in range(3 * repeats):
         for name, contender in contenders.items():
             taken, spent = seconds(contender, task_of(case, name))
             least[name] = min(least[name], taken / spent * 1e6)
             if name == "evosax" and not turn:
                 compiling -= taken
-        # A turn of seconds has averaged out its noise.
+        # A long turn has averaged out its noise, and a short one needs more tries.
+        longest = 1e6 if turn + 1 < repeats else 3e5 / (turn + 1)
         contenders = {
-            k: c for k, c in contenders.items() if least[k] * task_of(case, k).budget < 2e6
+            k: c for k, c in contenders.items() if least[k] * task_of(case, k).budget < longest
         }
     return least.pop(""), least, compiling
 
@@ -325,7 +331,7 @@ def memory(_):
 
     def peak(contender, n):
         tracemalloc.start()
-        contender(Task(ellipsoid(n), np.full(n, 3.0), usual(n), 3))
+        contender(Task(ellipsoid(n), np.full(n, 3.0), usual(n), 2))
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return number(most / 2**20)
@@ -346,32 +352,31 @@ def start_up(repeats):
     environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
     environment["OPENBLAS_NUM_THREADS"] = "1"
 
-    def process(*arguments, tries=3 * repeats):
+    def process(arguments):
         def spent():
             return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
-        times = []
-        for _ in range(tries):
-            before, command = spent(), [sys.executable, *arguments]
-            subprocess.run(command, check=True, capture_output=True, env=environment)
-            times.append(spent() - before)
-        return min(times)
+        before, command = spent(), [sys.executable, *arguments]
+        subprocess.run(command, check=True, capture_output=True, env=environment)
+        return spent() - before
 
-    numpy = process("-c", "import numpy")
-    peers = [f"{p} {process('-c', f'import {p}', tries=repeats):.2f}" for p in ("cmaes", "cma")]
-    for name, arguments, listed in [
-        ("`import slsforge`", ("-c", "import slsforge"), [f"numpy {numpy:.2f}", *peers]),
-        ("With the engine and all parts", ("-c", "from slsforge import minimize"), []),
-        ("`slsforge --help`", ("-m", "slsforge", "--help"), []),
-    ]:
-        taken = process(*arguments)
+    def least(turns, *commands):
+        return np.min([[process(command) for command in commands] for _ in range(turns)], axis=0)
+
+    ours = {
+        "`import slsforge`": ("-c", "import slsforge"),
+        "`from slsforge import minimize`": ("-c", "from slsforge import minimize"),
+        "`slsforge --help`": ("-m", "slsforge", "--help"),
+    }
+    numpy, *times = least(3 * repeats, ("-c", "import numpy"), *ours.values())
+    for name, taken in zip(ours, times, strict=True):
         verdict = "met" if taken - numpy <= 0.15 else "**missed**"
-        target = f"{taken - numpy:.3f} over numpy (0.15: {verdict})"
-        yield name, "", "", f"{taken:.2f}", ", ".join(listed), target, ""
-    ours = process("-m", "slsforge", "run", RECIPE, "ellipsoid", "--budget=2000", tries=repeats)
+        target = f"{taken - numpy:+.3f} (+0.15: {verdict})"
+        yield name, "", "", f"{taken:.3f}", f"`import numpy` {numpy:.3f}", target, ""
     script = "import cma; cma.fmin2(cma.ff.elli, [3] * 10, 1, {'maxfevals': 2000, 'verbose': -9})"
-    theirs = f"pycma {process('-c', script, tries=repeats):.2f}"
-    yield "`slsforge run`, 2,000 evaluations", 10, 10, f"{ours:.2f}", theirs, "", ""
+    run = "-m", "slsforge", "run", RECIPE, "ellipsoid", "--max-evals=2000"
+    taken, theirs = least(repeats, run, ("-c", script))
+    yield "`slsforge run`, 2,000 evaluations", 10, 10, f"{taken:.2f}", f"pycma {theirs:.2f}", "", ""
 
 
 TIMED = {cases.__name__: cases for cases in (one_run, batches, features, catalog, many_variables)}
@@ -391,7 +396,7 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.sections).difference(sections):
         parser.error(f"no section {', '.join(unknown)}")
-    warnings.simplefilter("ignore")
+    warnings.showwarning = lambda *_: None  # pycma turns its own warnings on again.
     if hasattr(os, "sched_setaffinity"):  # JAX takes its number of threads from this.
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     packages = ("numpy", "scipy", "cma", "cmaes", "modcma", "pypop7", "evosax", "jax", "optuna")
