@@ -47,7 +47,7 @@ class Weights:
     @lazy
     def teaching(self) -> Array | None:
         """Whether any point has a signed weight, per run; None if so in every run."""
-        teaching = self.signed.any(axis=-1)
+        teaching: Any = self.signed.any(axis=-1)
         return None if in_all(teaching) else teaching
 
     def shared(self, function: Callable[..., T], *numbers: Any) -> T:

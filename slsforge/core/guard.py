@@ -255,7 +255,7 @@ def _protect(*things: Any) -> None:
         if type(thing) in _PLAIN:
             continue
         if isinstance(thing, np.ndarray):
-            thing.setflags(False)
+            thing.setflags(write=False)
         elif isinstance(thing, (tuple, list)):
             _protect(*thing)
         elif isinstance(thing, _HOLDERS):

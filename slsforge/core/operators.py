@@ -97,7 +97,10 @@ class Dense(Operator):
 
     @lazy
     def trace(self) -> Array:
-        return squared_length(self.matrix.reshape((*self.matrix.shape[:-2], -1)))
+        matrix = self.matrix
+        return squared_length(
+            matrix.ravel() if matrix.ndim == 2 else matrix.reshape(len(matrix), -1)
+        )
 
     def dense(self) -> Array:
         return self.matrix

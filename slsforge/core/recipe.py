@@ -107,7 +107,7 @@ class Recipe:
 
     def diff(self, other: Any) -> explanation.Differences:
         """The slots in which another recipe (or name, or path) differs, each with both parts."""
-        return explanation.Differences(self, import_module("slsforge").recipe(other))
+        return explanation.Differences(self, self.find(other))
 
     def to_data(self) -> dict[str, Any]:
         """The recipe as a file holds it, complete in itself."""
@@ -142,6 +142,11 @@ class Recipe:
         import tomli_w
 
         return tomli_w.dumps(self.to_data())
+
+    @staticmethod
+    def find(name: Any) -> "Recipe":
+        """The built-in recipe of that name, or the recipe in that TOML file."""
+        return import_module("slsforge").recipe(name)  # Files are read a layer above.
 
     def __repr__(self) -> str:
         return f"<Recipe {self.name}: {', '.join(part.name for part in self.parts.values())}>"

@@ -52,7 +52,7 @@ def branches(tree: Any) -> dict[Any, Any] | None:
         return tree
     if isinstance(tree, (tuple, list)):
         return dict(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
-    if isinstance(tree, Node) and (fields := _fields(type(tree))) is not None:
+    if isinstance(tree, Node) and (fields := _fields(type(tree))) is not None:  # type: ignore[arg-type]
         return {name: getattr(tree, name) for name in fields}
     return None
 

@@ -14,7 +14,7 @@ import numpy as np
 from slsforge.core import tree
 from slsforge.core.model import Array
 from slsforge.core.operators import Operator
-from slsforge.core.runs import in_all, in_any
+from slsforge.core.runs import how_many, in_all, in_any
 from slsforge.optimize.constraints import holds
 
 FEWEST = 5
@@ -85,7 +85,7 @@ class Lagrangian:
             if not in_all(self.weights):
                 self._begin(np.concatenate((self.recent, _finite(self.fresh))))
             if self.middle is not None and not self._settled(middle):
-                self._update(middle, self.middle, len(self.fresh) + np.count_nonzero(guessed))
+                self._update(middle, self.middle, len(self.fresh) + int(how_many(guessed)))
             self.middle = middle
         self.kept = known[np.bincount(rows[found], minlength=len(known)) > 0]
         self.fresh = self.usual = self.fresh[:0]
@@ -154,7 +154,7 @@ class Lagrangian:
         At a solution ∇f + γ·∇g = 0, so that fit finds γ without waiting for a violation.
         """
         multipliers = self.multipliers + pace * self.weights * g / 5
-        if 0 < (count := np.count_nonzero(fitted)) < len(self.recent) - 3:
+        if 0 < (count := how_many(fitted)) < len(self.recent) - 3:
             centered = self.recent - self.recent.mean(axis=0)
             columns = centered[:, 1:][:, fitted]
             residual = centered[:, 0] + columns @ self.multipliers[fitted]

@@ -108,7 +108,7 @@ def _diagonal(matrices: Array) -> Any:
 
 def _floored_roots(values: Array) -> Array:
     """Of eigenvalues in rising order."""
-    return np.sqrt(np.maximum(values, SMALLEST_EIGENVALUE * values[..., -1:]))
+    return np.sqrt(np.maximum(values, per_run(SMALLEST_EIGENVALUE * values.T[-1])))
 
 
 def _symmetric_root(covariance: Array) -> Array:
