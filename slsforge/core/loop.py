@@ -8,7 +8,7 @@ import numpy as np
 from slsforge.core import tree
 from slsforge.core.generation import Generation, Sampling, Weights
 from slsforge.core.lesson import Lesson
-from slsforge.core.model import Array, Law, Model, Setup, Start
+from slsforge.core.model import Array, Circumstances, Law, Model, Setup, Start
 from slsforge.core.operators import squared_length
 from slsforge.core.plan import Plan
 from slsforge.core.population import Offspring, Origin, Population, Request
@@ -18,6 +18,7 @@ from slsforge.core.stream import Streams
 
 LARGEST, SMALLEST = 1e145, 1e-145
 """The range of a center and a spread whose squares can still be summed."""
+FIRST_START = Circumstances()
 OUT_OF_RANGE = Reason(
     "breakdown", "The model left the range of floating-point numbers; its last sound state is kept."
 )
@@ -30,7 +31,12 @@ class Loop:
     """
 
     def __init__(
-        self, plan: Plan, start: Start, seeds: Sequence[np.random.SeedSequence], runs: Array
+        self,
+        plan: Plan,
+        start: Start,
+        seeds: Sequence[np.random.SeedSequence],
+        runs: Array,
+        circumstances: Circumstances = FIRST_START,
     ) -> None:
         self.parts, self.sizes, self.runs = plan.parts, plan.sizes, runs
         self.streams = Streams(seeds, runs.shape)
@@ -45,7 +51,9 @@ class Loop:
         scale = np.ones(runs.shape)[()] if self.parts.step.persistent else sigma
         setup = Setup(
             self.sizes, start.center, sigma, scale, self.parts.memory, self.streams, "step"
-        )._replace(notes=start.notes, persistent=self.parts.step.persistent)
+        )._replace(
+            notes=start.notes, circumstances=circumstances, persistent=self.parts.step.persistent
+        )
         self._set(
             {slot: part.init(setup._replace(slot=slot)) for slot, part in self._slots()},
             start.center,
@@ -98,6 +106,8 @@ class Loop:
                 generation.published.update(part.publish(state))
             return state
 
+        if states["evaluation"] is not None:
+            generation.published.update(parts.evaluation.publish(states["evaluation"]))
         update("selection", parts.selection)
         generation.weights = self._weigh(update("usage", parts.usage), generation)
         generation.next_step = parts.step.next_step(update("step", parts.step), generation)

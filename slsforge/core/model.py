@@ -36,13 +36,27 @@ class Sizes(NamedTuple):
 class Start(NamedTuple):
     """Where a run or a restart begins. `population` multiplies the recipe's λ.
 
-    `notes` are numbers from a restart part to its own next `init`, as many at each restart.
+    `notes` are numbers from a restart part to its own next `init`, as many at each restart. An
+    `optional` restart is made only where the caller has set a budget or a target.
     """
 
     center: Array
     sigma: Any
     population: float = 1.0
     notes: Any = ()
+    optional: bool = False
+
+
+class Circumstances(NamedTuple):
+    """What a start can know: the `evaluations` of each run so far, and the factor on λ.
+
+    The values are `distorted` if variables are rounded, or if a merit stands in for f under
+    constraints. They then rank the points, but no smooth and lasting function fits them.
+    """
+
+    evaluations: Any = 0
+    population: float = 1.0
+    distorted: bool = False
 
 
 class Setup(NamedTuple):
@@ -61,6 +75,7 @@ class Setup(NamedTuple):
     slot: str
     notes: Any = ()
     persistent: bool = True
+    circumstances: Circumstances = Circumstances()
 
     @property
     def n(self) -> int:

@@ -170,7 +170,7 @@ def each_matrix(
 def cholesky(matrices: Array) -> Array:
     """`np.linalg.cholesky`, with a shorter way to LAPACK for one small matrix."""
     if matrices.ndim == 2 and len(matrices) <= SMALL:
-        factor, failed = _lapack().dpotrf(matrices, 1)
+        factor, failed = lapack().dpotrf(matrices, 1)
         if not failed:
             return np.ascontiguousarray(factor)
     return np.linalg.cholesky(matrices)
@@ -179,7 +179,7 @@ def cholesky(matrices: Array) -> Array:
 def eigh(matrices: Array) -> tuple[Array, Array]:
     """`np.linalg.eigh`, with a shorter way to LAPACK for one small matrix."""
     if matrices.ndim == 2 and len(matrices) <= SMALL:
-        values, vectors, failed = _lapack().dsyevd(matrices, 1, 1)
+        values, vectors, failed = lapack().dsyevd(matrices, 1, 1)
         if not failed:
             return values, np.ascontiguousarray(vectors)
     return np.linalg.eigh(matrices)
@@ -189,9 +189,9 @@ def qr(matrices: Array) -> tuple[Array, Array]:
     """`np.linalg.qr`, with a shorter way to LAPACK for one matrix of a few columns."""
     if matrices.ndim > 2 or matrices.shape[1] > min(SMALL, len(matrices)):
         return np.linalg.qr(matrices)
-    packed, reflections, *_ = _lapack().dgeqrf(matrices)
+    packed, reflections, *_ = lapack().dgeqrf(matrices)
     upper = packed[: len(reflections)] * _upper(len(reflections))
-    return np.ascontiguousarray(_lapack().dorgqr(packed, reflections)[0]), upper
+    return np.ascontiguousarray(lapack().dorgqr(packed, reflections)[0]), upper
 
 
 @cache
@@ -200,10 +200,10 @@ def _upper(size: int) -> Array:
 
 
 @cache
-def _lapack() -> Any:
-    from scipy.linalg import lapack
+def lapack() -> Any:
+    import scipy.linalg
 
-    return lapack
+    return scipy.linalg.lapack
 
 
 def spectral(function: Callable[[Array], Array], matrices: Array) -> Array:

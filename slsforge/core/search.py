@@ -8,7 +8,7 @@ import numpy as np
 from slsforge.core.errors import RecipeError
 from slsforge.core.generation import Generation
 from slsforge.core.loop import Loop
-from slsforge.core.model import Array, Sizes, Start
+from slsforge.core.model import Array, Circumstances, Sizes, Start
 from slsforge.core.plan import plan
 from slsforge.core.population import Population
 from slsforge.core.recipe import Recipe
@@ -22,7 +22,8 @@ class Search:
     `centers` is (n,) for one run or (runs, n), and `sigma` a number or one per run. Runs share a
     loop while they have the same population; with a part that is not batched, each has its own.
     A run that has stopped for good gets its `stops`, and goes on until it is dropped. If `patient`,
-    a restart waits until no loop is left, so that the runs go on in large groups.
+    a restart waits until no loop is left, so that the runs go on in large groups. While
+    `thrifty`, optional restarts are left out. For `distorted`, see `Circumstances`.
     """
 
     def __init__(
@@ -32,7 +33,9 @@ class Search:
         sigma: Any,
         seeds: Sequence[np.random.SeedSequence],
         patient: bool = False,
+        distorted: bool = False,
     ) -> None:
+        self.distorted, self.thrifty = distorted, False
         self.recipe, self.seeds, self.patient = recipe, list(seeds), patient
         self.batch, self.n = centers.shape[:-1], centers.shape[-1]
         plan(recipe, self.n, runs=len(seeds))
@@ -103,7 +106,7 @@ class Search:
     def _next_start(self, loop: Loop, run: int, attempt: Attempt) -> Start | None:
         random = Streams([self._seed(run)], ())["next start"]
         start = loop.parts.restart.restart([*self.attempts[run], attempt], random)
-        if start is None:
+        if start is None or (start.optional and self.thrifty):
             return None
         try:
             plan(self.recipe, self.n, start.population)
@@ -138,7 +141,10 @@ class Search:
         sigmas = np.reshape([start.sigma for start in starts], batch)
         seeds = [self._seed(run) for run in runs]
         notes = np.array([start.notes for start in starts], dtype=float).reshape(*batch, -1)
-        return Loop(ready, Start(centers, sigmas, notes=notes), seeds, np.reshape(runs, batch))
+        spent = np.reshape([sum(a.evaluations for a in self.attempts[run]) for run in runs], batch)
+        circumstances = Circumstances(spent, starts[0].population, self.distorted)
+        start = Start(centers, sigmas, notes=notes)
+        return Loop(ready, start, seeds, np.reshape(runs, batch), circumstances)
 
     def _seed(self, run: int) -> np.random.SeedSequence:
         restarts = len(self.attempts[run])
@@ -159,11 +165,14 @@ class Search:
         }
 
     @classmethod
-    def restored(cls, recipe: Recipe, snapshot: dict[str, Any]) -> "Search":
+    def restored(
+        cls, recipe: Recipe, snapshot: dict[str, Any], distorted: bool = False
+    ) -> "Search":
         def reasons(stored: Any) -> tuple[Reason, ...]:
             return tuple(Reason(*reason) for reason in stored)
 
         search = object.__new__(cls)
+        search.distorted, search.thrifty = distorted, False
         search.recipe, search.batch, search.patient = recipe, snapshot["batch"], snapshot["patient"]
         search.seeds = [np.random.SeedSequence(e, spawn_key=key) for e, key in snapshot["seeds"]]
         search.attempts = [

@@ -8,6 +8,7 @@ import attrs
 import numpy as np
 
 T = TypeVar("T")
+_NUMBERS: Any = (np.ndarray, np.floating)
 WATCHER = "_watcher"
 """The attribute, if an object has it, of a function that is shown each of its lazy values."""
 
@@ -88,6 +89,21 @@ def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     if children is None:
         return tree
     return like(tree, {key: map_arrays(function, child) for key, child in children.items()})
+
+
+def with_fields(tree: Any, names: tuple[str, ...], change: Callable[[Any], Any]) -> Any:
+    """The tree with `change` applied to each array or NumPy number in a field of these names."""
+    children = branches(tree)
+    if children is None:
+        return tree
+    changed = {}
+    for name, child in children.items():
+        if not isinstance(child, _NUMBERS):
+            if child is not None and (new := with_fields(child, names, change)) is not child:
+                changed[name] = new
+        elif name in names:
+            changed[name] = change(child)
+    return like(tree, children | changed) if changed else tree
 
 
 def take_runs(tree: Any, runs: Any) -> Any:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from slsforge.core import tree
 from slsforge.core.generation import Generation
 from slsforge.core.loop import OUT_OF_RANGE, Loop
 from slsforge.core.model import Array
@@ -15,10 +16,12 @@ from slsforge.optimize.best import Best
 from slsforge.optimize.constraints import Constraints
 from slsforge.optimize.frame import Frame
 from slsforge.optimize.history import Recorder
-from slsforge.optimize.lagrangian import Lagrangian, with_values
+from slsforge.optimize.lagrangian import Lagrangian
 from slsforge.optimize.space import Space
 from slsforge.parts.restart.reasons import DIVERGED
 
+MERITS = ("value", "values")
+"""The fields of a state that are rated again when the constraints' weights change."""
 RETREAT = 0.9
 """The factor on the step after a generation with no valid value."""
 RUNAWAY = 1e10
@@ -38,7 +41,8 @@ class Driver:
     ) -> None:
         self.space, self.constraints, self.runs = space, constraints, len(seeds)
         self.frame = Frame(space, self.runs)
-        self.search = Search(recipe, self.frame.first_centers(space.x0), self.frame.sigma, seeds)
+        centers, distorted = self.frame.first_centers(space.x0), space.rounded or constraints.each
+        self.search = Search(recipe, centers, self.frame.sigma, seeds, distorted=bool(distorted))
         self.best = Best(space.x0, constraints)
         self.recorder = Recorder(recipe, self.search.batch) if history else None
         self.lagrangians: dict[int, Lagrangian] = {}
@@ -49,9 +53,8 @@ class Driver:
 
     def begin_at(self, centers: Array) -> None:
         old = self.search
-        self.search = Search(
-            old.recipe, centers.reshape(*old.batch, -1), self.frame.sigma, old.seeds
-        )
+        centers, sigma = centers.reshape(*old.batch, -1), self.frame.sigma
+        self.search = Search(old.recipe, centers, sigma, old.seeds, distorted=old.distorted)
 
     def outward(self, loop: Loop, points: Array) -> Array:
         """The user's points for a loop's. The start is x0 exactly, whatever the maps round."""
@@ -102,6 +105,19 @@ class Driver:
             counts[loop.runs] += loop.number
         return counts
 
+    def recommended(self) -> Array:
+        """Each run's center, in the start whose last generation was the best."""
+        centers, space = np.empty((self.runs, self.space.n)), self.space
+        for loop in self.search.loops:
+            centers[loop.runs] = self.frame.center(loop, rounded=True)
+            for row, run in each_run(loop.runs):
+                least = np.inf if loop.previous is None else loop.previous.values[row][0]
+                for attempt in self.search.attempts[run]:
+                    if attempt.value < np.inf and not least <= attempt.value:
+                        least = attempt.value
+                        centers[run] = space.outward(attempt.center * self.frame.unit, True)
+        return centers
+
     def _ended(self, loop: Loop, generation: Generation) -> None:
         self.finished += 1
         if self.recorder is not None:
@@ -109,10 +125,7 @@ class Driver:
         if generation.reasons:
             for run in generation.runs.reshape(-1).tolist():
                 if len(self.search.attempts[run]) > self._restarts[run]:
-                    self._restarts[run] += 1
-                    self._earlier[run] += generation.number + 1
-                    self.frame.reset(run)
-                    self.lagrangians.pop(run, None)
+                    self._restarted(run, generation)
             if loop not in self.search.loops:
                 return
             self._name_divergence(loop)
@@ -122,6 +135,17 @@ class Driver:
             self._retreat(loop)
         if not self.space.open:
             self.frame.confine(loop)
+
+    def _restarted(self, run: int, generation: Generation) -> None:
+        """The frame goes back to its first state, and the last start's center with it."""
+        attempts, frame = self.search.attempts[run], self.frame
+        if not frame.identity:
+            center = frame.outward(np.array(run), attempts[-1].center[None])[0]
+            attempts[-1] = attempts[-1]._replace(center=frame.first_centers(center))
+        self._restarts[run] += 1
+        self._earlier[run] += generation.number + 1
+        frame.reset(run)
+        self.lagrangians.pop(run, None)
 
     @np.errstate(all="ignore")
     def _name_divergence(self, loop: Loop) -> None:
@@ -158,7 +182,7 @@ class Driver:
         previous, runs = loop.previous, loop.runs
         assert previous is not None
         states = {slot: state for slot, state in loop.states.items() if slot != "restart"}
-        with_values(states, note)
+        tree.with_fields(states, MERITS, note)
         old = previous.values
         if found:
             old = np.concatenate([old, *(each.reshape(*runs.shape, -1) for each in found)], axis=-1)
@@ -172,7 +196,9 @@ class Driver:
         if found:
             ends = np.cumsum([previous.size, *(each.size // runs.size for each in found)])
             pieces = iter(np.split(new, ends[:-1], axis=-1)[1:])
-            rated = with_values(states, lambda values: next(pieces).reshape(values.shape)[()])
+            rated = tree.with_fields(
+                states, MERITS, lambda values: next(pieces).reshape(values.shape)[()]
+            )
             loop.states = {**loop.states, **rated}
 
     def _record(self, recorder: Recorder, generation: Generation) -> None:
@@ -202,7 +228,7 @@ class Driver:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         recipe = self.search.recipe
-        self.search = Search.restored(recipe, snapshot["search"])
+        self.search = Search.restored(recipe, snapshot["search"], self.search.distorted)
         self.frame.restore(snapshot["frame"])
         self.best.restore(snapshot["best"])
         self.recorder = snapshot["history"] and Recorder.restored(recipe, snapshot["history"])

@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 import numpy as np
 
+from slsforge.core import tree
 from slsforge.core.loop import Loop
 from slsforge.core.model import Array, Model
 from slsforge.core.operators import Operator, per_run
@@ -79,11 +80,15 @@ class Frame:
         self.anchor[row] = np.where(changed, unfolded, self.anchor[row])
         self.pivot[row] = np.where(changed, model.center, self.pivot[row])
         self.scale[row] = np.where(changed, new, scale)
-        if (previous := loop.previous) is not None:
-            # Survivors have to stay the points that their values belong to.
-            kept = center + (previous.points - center) * (scale / new)[..., None, :]
-            points = np.where(changed[..., None, :], kept, previous.points)
-            loop.previous = attrs.evolve(previous, points=points)
+
+        def kept(points: Array) -> Array:
+            moved = center + (points - center) * (scale / new)[..., None, :]
+            return np.where(changed[..., None, :], moved, points)
+
+        # Survivors and archives have to stay the points that their values belong to.
+        remembered = loop.previous, loop.states["evaluation"]
+        loop.previous, evaluation = tree.with_fields(remembered, ("points",), kept)
+        loop.states = {**loop.states, "evaluation": evaluation}
 
     @np.errstate(all="ignore")
     def wrap(self, loop: Loop) -> None:

@@ -6,14 +6,10 @@ over the recent points, so nothing depends on the units of f or g.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from slsforge.core import tree
 from slsforge.core.model import Array
-from slsforge.core.operators import Operator
 from slsforge.core.runs import how_many, in_all, in_any
 from slsforge.optimize.constraints import holds
 
@@ -183,21 +179,3 @@ class Lagrangian:
 def _finite(outcomes: Array) -> Array:
     finite = np.isfinite(outcomes)
     return outcomes if in_all(finite) else outcomes[finite.all(axis=1)]
-
-
-def with_values(state: Any, change: Callable[[Array], Array]) -> Any:
-    """The state with `change` applied to each array in a field named `value` or `values`."""
-    children = None if isinstance(state, Operator) else tree.branches(state)
-    if children is None:
-        return state
-    changed = {}
-    for name, child in children.items():
-        if not isinstance(child, _NUMBERS):
-            if child is not None and (new := with_values(child, change)) is not child:
-                changed[name] = new
-        elif name in ("value", "values"):
-            changed[name] = change(child)
-    return tree.like(state, children | changed) if changed else state
-
-
-_NUMBERS: Any = (np.ndarray, np.floating)

@@ -44,9 +44,6 @@ def result(driver: Driver, ending: Reason | None = None, target: float | None = 
     search, standing = driver.search, driver.best.standing
     reasons = stops(driver) if ending is None else [(ending,)] * driver.runs
     noisy = any("noisy-values" in part.gives() for part in search.recipe.evaluation.walk())
-    recommended = np.empty((driver.runs, driver.space.n))
-    for loop in search.loops:
-        recommended[loop.runs] = driver.frame.center(loop, rounded=True)
     rows = zip(*(np.ravel(column).tolist() for column in standing[1:]), reasons, strict=True)
     success, messages = zip(*(_verdict(target, noisy, *row) for row in rows), strict=True)
 
@@ -61,7 +58,7 @@ def result(driver: Driver, ending: Reason | None = None, target: float | None = 
         success=each(success),
         message=list(messages) if search.batch else messages[0],
         stop=names(driver, reasons),
-        recommended=recommended.reshape(standing.x.shape),
+        recommended=driver.recommended().reshape(standing.x.shape),
         restarts=each([len(attempts) for attempts in search.attempts]),
         feasible=each(standing.feasible),
         maxcv=each(standing.violation),
