@@ -98,15 +98,20 @@ def assert_no_answer_is_silently_ignored(recipe):
     sizes = plan(recipe, 3).sizes
     recipe = recipe.replace(selection={"offspring": sizes.offspring, "selected": sizes.selected})
     count = max(12, 100 // sizes.offspring)
-    own = asked(recipe, count=count)
+    # Where a model leads, the answers decide once it rests, as it does on a plateau.
+    led = any("model-axes" in part.gives() for part in recipe.evaluation.walk())
+    options = (
+        {"count": count, "function": lambda x: rosenbrock(x) // 200} if led else {"count": count}
+    )
+    own = asked(recipe, **options)
     for slot, probes in PROBES.items():
         others = [r for probe in probes if (r := built(recipe, **{slot: probe}))]
         if slot in recipe.no_effect():
             if slot != "shape":
                 for other in (r for r in others if slot in r.no_effect()):
-                    np.testing.assert_allclose(asked(other, count=count), own, err_msg=slot)
+                    np.testing.assert_allclose(asked(other, **options), own, err_msg=slot)
         elif len(others) > 1:
-            runs = (asked(other, count=count) for other in others)
+            runs = (asked(other, **options) for other in others)
             assert any(r.shape != own.shape or not np.allclose(r, own) for r in runs), (
                 slot,
                 recipe,

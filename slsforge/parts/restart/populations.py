@@ -44,7 +44,7 @@ class IncreasingPopulation(Never):
             return None
         population, narrowing, evaluations = regime
         first = attempts[0].start
-        sigma = first.sigma * WIDENING ** min(30, _blind_at_first(attempts))
+        sigma = first.sigma * WIDENING ** min(30, blind_at_first(attempts))
         center = first.center + self.scatter * sigma * random.normal(len(first.center))
         rival = min((a.value for a in attempts if a.value < np.inf), default=np.inf)
         return Start(center, sigma * narrowing, population, (evaluations, rival))
@@ -56,7 +56,7 @@ class IncreasingPopulation(Never):
         if len(attempts) > self.restarts:
             return None
         last = attempts[-1]
-        blind = _blind_at_first(attempts) == len(attempts)
+        blind = blind_at_first(attempts) == len(attempts)
         return last.start.population * (1 if blind else self.growth), 1.0, np.inf
 
 
@@ -79,13 +79,13 @@ class TwoPopulations(IncreasingPopulation):
         # The first start belongs to neither regime's account.
         spent_large = sum(a.evaluations for a in large[1:])
         spent_small = sum(a.evaluations for a in attempts[1:]) - spent_large
-        if spent_small >= spent_large or _blind_at_first(attempts) == len(attempts):
+        if spent_small >= spent_large or blind_at_first(attempts) == len(attempts):
             return larger
         size, step = map(float, random.uniform(2))
         return large[-1].start.population ** size**2, 10 ** (-2 * step), large[-1].evaluations / 2
 
 
-def _blind_at_first(attempts: Sequence[Attempt]) -> int:
+def blind_at_first(attempts: Sequence[Attempt]) -> int:
     """How many starts, from the first on, saw a constant or no valid value."""
     blind = [CONSTANT in a.reasons or NO_VALID_VALUE in a.reasons for a in attempts]
     return [*blind, False].index(False)

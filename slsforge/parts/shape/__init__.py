@@ -5,6 +5,7 @@ from slsforge.parts.shape.axes import Fixed as Fixed
 from slsforge.parts.shape.axes import Isotropic as Isotropic
 from slsforge.parts.shape.chain import Chain as Chain
 from slsforge.parts.shape.classifier import Classifier as Classifier
+from slsforge.parts.shape.curvature import WithCurvature as WithCurvature
 from slsforge.parts.shape.derandomized import Derandomized as Derandomized
 from slsforge.parts.shape.derandomized import GeneratingSet as GeneratingSet
 from slsforge.parts.shape.derandomized import MainVector as MainVector

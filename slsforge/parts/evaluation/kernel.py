@@ -1,0 +1,259 @@
+"""A local model of the objective: a Gaussian process whose kernel is a sum of polynomial terms.
+
+Each term has a variance of its own, which the data choose. So one model is a sphere, a separable
+or full quadratic, or a bent valley, and interpolates or smooths, as the points so far suggest.
+"""
+
+import math
+from typing import NamedTuple
+
+import attrs
+import numpy as np
+
+from slsforge.core.model import Array
+from slsforge.core.operators import each_matrix, eigh, lapack
+from slsforge.core.tree import Node, lazy
+
+
+class Terms(NamedTuple):
+    """One number for each term. z is a point in the shape's coordinates, x in the problem's.
+
+    A valley's floor is nearly quadratic in z, but it bends with x, of which only the long axes
+    count. That takes far fewer points to learn than a whole cubic or quartic.
+    """
+
+    constant: float
+    linear: float  # z·z′
+    round: float  # |z|² |z′|²
+    separable: float  # Σ x_i² x′_i², each in the shape's width along that axis
+    quadratic: float  # (z·z′)²
+    cubic: float  # (z·z′)³
+    bend: float  # (z·z′) (x·x′)²
+    quartic: float  # (x·x′)⁴
+    remainder: float  # |z|⁵, independent from point to point
+
+
+FIRST = np.array(Terms(1, 3, 1, 0.1, 0.1, 1e-3, 1e-4, 1e-4, 1e-4))
+LEAST = np.array(Terms(1, 0.5, 0.3, *[1e-12] * 6))
+"""The terms' variances, with the gap as the unit of f: at first, and at least."""
+POWERS, SHIFTS = np.array([0.25, 0.5, 1, 2]), np.geomspace(0.003, 10, 8)
+"""The values f are fitted as (f − least + shift · gap)^power."""
+FARTHEST = 1e3
+"""Points beyond this distance would use up the digits of the fit."""
+
+
+@attrs.define(eq=False, slots=False)
+class Chart(Node):
+    """The coordinates z = axes⁻¹ (x − origin)."""
+
+    origin: Array
+    axes: Array
+
+    @lazy
+    def inverse(self) -> Array:
+        return each_matrix(np.linalg.inv, self.axes)
+
+    @lazy
+    def metric(self) -> Array:
+        """The matrix that gives x·x′ from z and z′, at the scale of the longest axes."""
+        axes = self.axes / np.abs(self.axes).max()
+        metric = axes.T.dot(axes)
+        return metric / np.linalg.norm(metric)
+
+    @lazy
+    def variables(self) -> Array:
+        """The matrix that gives each variable from z, in the shape's width along it."""
+        return self.axes * np.linalg.norm(self.inverse, axis=0)[:, None] * len(self.axes) ** 0.25
+
+    def inward(self, points: Array) -> Array:
+        return (points - self.origin).dot(self.inverse.T)
+
+    def outward(self, z: Array) -> Array:
+        return self.origin + z.dot(self.axes.T)
+
+    def terms(self, rows: Array, columns: Array) -> Array:
+        """The kernel's terms between two sets of z, but for the remainder."""
+        terms = np.empty((len(Terms._fields) - 1, len(rows), len(columns)))
+        constant, linear, round_, separable, quadratic, cubic, bend, quartic = terms
+        constant[...] = 1
+        rows.dot(columns.T, linear)
+        np.multiply.outer(np.vecdot(rows, rows), np.vecdot(columns, columns), out=round_)
+        (rows.dot(self.variables.T) ** 2).dot(self.variables.dot(columns.T) ** 2, separable)
+        np.square(linear, quadratic)
+        np.multiply(quadratic, linear, cubic)
+        np.square(rows.dot(self.metric).dot(columns.T), quartic)
+        np.multiply(quartic, linear, bend)
+        np.square(quartic, quartic)
+        return terms
+
+
+@attrs.define(eq=False, slots=False)
+class Regression(Node):
+    """The model of some evaluated points. `root` is L⁻¹, with L Lᵀ their kernel matrix."""
+
+    chart: Chart
+    variances: Array
+    points: Array
+    heights: Array
+    root: Array
+
+    @lazy
+    def z(self) -> Array:
+        return self.chart.inward(self.points)
+
+    @lazy
+    def squares(self) -> Array:
+        return np.vecdot(self.z, self.z)
+
+    @lazy
+    def best(self) -> int:
+        return int(self.heights.argmin())
+
+    @lazy
+    def nearness(self) -> Array:
+        """Weights that favour the points at distance 1, where new ones are drawn."""
+        weights = np.minimum(self.squares, 1 / self.squares) ** 2
+        return weights / weights.sum()
+
+    @lazy
+    def gap(self) -> float:
+        """How far such points lie above the best."""
+        return float(self.nearness.dot(self.heights - self.heights[self.best]))
+
+    @lazy
+    def warped(self) -> Array:
+        """The heights under the likeliest of the rising maps: a cone squared is a bowl."""
+        rises = (self.heights - self.heights[self.best]) / self.gap
+        count, n = self.z.shape
+        if count <= 2 * n + 2:
+            return rises
+        powers, logs = POWERS[:, None, None], np.log(rises + SHIFTS[:, None])
+        warped = (np.exp(powers * logs) - SHIFTS[:, None] ** powers).reshape(-1, count)
+        stretch = np.multiply.outer(POWERS - 1, logs.sum(axis=1)) + count * np.log(powers[..., 0])
+        whitened = warped.dot(self.root.T)
+        likelihood = stretch.ravel() - (count - 1) / 2 * np.log(np.vecdot(whitened, whitened))
+        chosen = warped[np.fmax(likelihood, -np.inf).argmax()]
+        return chosen / self.nearness.dot(chosen)
+
+    @lazy
+    def weights(self) -> Array:
+        return self.root.dot(self.warped).dot(self.root)
+
+    def mean(self, z: Array) -> Array:
+        """At each row, in the units of `warped`."""
+        return self._kernel(z, self.z).dot(self.weights)
+
+    def predict(self, z: Array) -> tuple[Array, Array]:
+        """The mean, and its variance up to a factor."""
+        between, own = self._covariances(z)
+        known = between.dot(self.root.T)
+        return between.dot(self.weights), own - np.vecdot(known, known)
+
+    def expansion(self, z: Array) -> tuple[Array, Array]:
+        """The gradient and the Hessian of the mean at one point."""
+        chart, rows, weights, v = self.chart, self.z, self.weights, Terms(*self.variances.tolist())
+        along = weights.dot(rows.dot(chart.variables.T) ** 2)
+        bowl = 2 * v.separable * (chart.variables.T * along).dot(chart.variables)
+        bowl.flat[:: len(z) + 1] += 2 * v.round * weights.dot(self.squares)
+        # The other terms are polynomials in t = z·z′ and u = x·x′.
+        plain = rows.dot(chart.metric)
+        t, u = rows.dot(z), plain.dot(z)
+        by_t = weights * (v.linear + t * (2 * v.quadratic + 3 * v.cubic * t) + v.bend * u * u)
+        by_u = weights * u * (2 * v.bend * t + 4 * v.quartic * u * u)
+        by_tt = weights * (2 * v.quadratic + 6 * v.cubic * t)
+        by_tu = weights * (2 * v.bend * u)
+        by_uu = weights * (2 * v.bend * t + 12 * v.quartic * u * u)
+        hessian = (rows.T * by_tt + plain.T * by_tu).dot(rows)
+        hessian += (rows.T * by_tu + plain.T * by_uu).dot(plain)
+        return by_t.dot(rows) + by_u.dot(plain) + bowl.dot(z), hessian + bowl
+
+    def step(self, radius: float) -> Array:
+        """Newton's step from the best point, halved up to three times until the mean falls."""
+        start = self.z[self.best]
+        gradient, hessian = self.expansion(start)
+        if not np.isfinite(hessian).all():
+            return 0 * start
+        trials = np.outer((1, 0.5, 0.25, 0.125, 0), bounded_newton(gradient, hessian, radius))
+        *means, level = self.mean(start + trials).tolist()
+        return trials[next((row for row, mean in enumerate(means) if mean < level), 3)]
+
+    def with_point(self, point: Array, height: float) -> "Regression":
+        """With one more row in the factor, which costs far less than a new fit."""
+        z, count = self.chart.inward(point[None]), len(self.heights)
+        between, own = self._covariances(z)
+        known, total = (
+            self.root.dot(between[0]),
+            own[0] + self.variances[-1] * z[0].dot(z[0]) ** 2.5,
+        )
+        pivot = math.sqrt(max(total - known.dot(known), 0) + 1e-13 * total)
+        root = np.zeros((count + 1, count + 1))
+        root[:-1, :-1], root[-1, :-1], root[-1, -1] = (
+            self.root,
+            known.dot(self.root) / -pivot,
+            1 / pivot,
+        )
+        points, heights = (
+            np.concatenate((self.points, point[None])),
+            np.append(self.heights, height),
+        )
+        return Regression(self.chart, self.variances, points, heights, root)
+
+    def _kernel(self, rows: Array, columns: Array) -> Array:
+        terms = self.chart.terms(rows, columns)
+        return self.variances[:-1].dot(terms.reshape(len(terms), -1)).reshape(len(rows), -1)
+
+    def _covariances(self, z: Array) -> tuple[Array, Array]:
+        """Of each row with the known points, and with itself."""
+        kernel, count = self._kernel(z, np.concatenate((self.z, z))), len(self.z)
+        return kernel[:, :count], kernel[:, count:].diagonal()
+
+
+def fit(
+    chart: Chart, points: Array, heights: Array, variances: Array, most: int
+) -> tuple[Regression, Array] | None:
+    """The model of the `most` nearest points, and likelier variances; None if they show nothing."""
+    z = chart.inward(points)
+    squares = np.vecdot(z, z)
+    rows = squares.argsort(kind="stable")[:most]
+    rows = rows[squares[rows] < FARTHEST**2]
+    if (count := len(rows)) < 3:
+        return None
+    terms, remainder = chart.terms(z[rows], z[rows]).reshape(-1, count**2), squares[rows] ** 2.5
+    kernel = variances[:-1].dot(terms).reshape(count, count)
+    if (root := _inverse_root(kernel, kernel.diagonal() + variances[-1] * remainder)) is None:
+        return None
+    model = Regression(chart, variances, points[rows], heights[rows], root)
+    if not 1e-15 * abs(model.heights[model.best]) < model.gap < np.inf:
+        return None
+    # One step to MacKay's fixed point: what a term adds to the fit, over the parameters it uses.
+    weights, precision = model.weights, root.T.dot(root)
+    given = np.append(terms.dot(np.outer(weights, weights).ravel()), remainder.dot(weights**2))
+    used = np.append(terms.dot(precision.ravel()), remainder.dot(precision.diagonal()))
+    inertia = 0.05 * min(1, weights.dot(model.warped) / count)
+    change = (variances * given + inertia) / (variances * np.maximum(used, 0) + inertia)
+    variances = (variances * change.clip(0.03, 30)).clip(LEAST, 100)
+    return (model, variances) if np.isfinite(variances).all() else None
+
+
+def _inverse_root(kernel: Array, diagonal: Array) -> Array | None:
+    for jitter in (1e-13, 1e-10, 1e-7):
+        np.fill_diagonal(kernel, diagonal * (1 + jitter))
+        factor, failed = lapack().dpotrf(kernel, 1)
+        if not failed:
+            return lapack().dtrtri(factor, 1, overwrite_c=1)[0]
+    return None
+
+
+def bounded_newton(gradient: Array, hessian: Array, radius: float) -> Array:
+    """The step of at most `radius` that lowers a quadratic most (Moré and Sorensen 1983)."""
+    curvatures, directions = eigh(hessian)
+    slopes = gradient.dot(directions)
+    damping = max(0, -curvatures[0]) + 1e-12 * np.abs(curvatures).max() + 1e-300
+    damping = max(damping, (np.abs(slopes) / radius - curvatures).max())
+    for _ in range(8):
+        step = slopes / (curvatures + damping)
+        length = math.sqrt(step.dot(step))
+        if not length > 1.02 * radius:
+            break
+        damping += (length / radius - 1) * length**2 / step.dot(step / (curvatures + damping))
+    return -directions.dot(step)

@@ -1,0 +1,122 @@
+"""Restarts that share the evaluations between local and wide searches, by their success."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from slsforge.core.generation import Generation
+from slsforge.core.model import Array, Setup, Start
+from slsforge.core.part import part
+from slsforge.core.runs import in_any
+from slsforge.core.settings import count, number
+from slsforge.core.slots import Attempt, Reason
+from slsforge.core.stream import Stream
+from slsforge.parts.restart import reasons as why
+from slsforge.parts.restart.populations import IncreasingPopulation, blind_at_first
+
+RESOLVED = 1e-13
+"""The spread of the values, as a share of their size, at which a narrow start has converged."""
+NARROWING = 0.7
+"""The factor on sigma0 in a wide start, which begins at a good place."""
+
+
+class Haste(NamedTuple):
+    """The usual rules' state, and for how many generations each of the quick rules has held.
+
+    The quick rules apply only to values that can be `trusted` not to be distorted.
+    """
+
+    stopping: Any
+    hopeless: Array
+    resolved: Array
+    trusted: bool
+
+
+@part("portfolio")
+class Portfolio(IncreasingPopulation):
+    """Shares the evaluations between local starts at new places and wide ones at the best.
+
+    The first three starts are local, with the recipe's λ. A wide one has 4 λ offspring, and
+    `growth` times as many each time. The kind that found the best value gets `lead` times the
+    evaluations of the other. A start ends as soon as it cannot catch up. The run ends when 5 starts
+    have found the best minimum, and 3 more for each that has not. With neither a budget nor a
+    target, it ends when 2 have, or after 6 starts.
+    """
+
+    patience: int = count("10 + n / 5", "Generations of tied values that end a start.")
+    check_every: int = count(5, "Generations between two checks of the usual rules.")
+    scatter: float = number(
+        1.3,
+        "How far from the mean of the earlier results a local start is, over sigma0.",
+        at_least=0,
+    )
+    lead: float = number(
+        4.0, "The share of the better kind of start, over the other's.", at_least=1
+    )
+    hopeless: float = number(
+        0.1,
+        "A start ends where its values spread by this share of their way to the best earlier one.",
+        at_least=0,
+        at_most=1,
+    )
+
+    def init(self, setup: Setup) -> Haste:  # type: ignore[override]
+        none = np.zeros(setup.batch, dtype=int)[()]
+        return Haste(super().init(setup), none, none, not setup.circumstances.distorted)
+
+    def update(self, state: Haste, generation: Generation) -> Haste:  # type: ignore[override]
+        stopping, values = super().update(state.stopping, generation), generation.values.T
+        if not state.trusted or len(values) < 3:
+            return state._replace(stopping=stopping)
+        low, spread = values[0], values[3 * len(values) // 4] - values[0]
+        hopeless = spread < self.hopeless * (low - stopping.watch.limits.rival)
+        resolved = (spread < RESOLVED * abs(low)) & (stopping.watch.width < 1e-3)
+        return Haste(
+            stopping, (state.hopeless + 1) * hopeless, (state.resolved + 1) * resolved, True
+        )
+
+    def reasons(self, state: Haste, generation: Generation) -> Mapping[Reason, Any]:  # type: ignore[override]
+        reasons = dict(super().reasons(state.stopping, generation))
+        for reason, held in (
+            (why.LOCAL_MINIMUM, state.hopeless),
+            (why.F_TOLERANCE, state.resolved),
+        ):
+            if in_any(held >= 2):
+                reasons[reason] = (held >= 2) | reasons.get(reason, False)
+        return reasons
+
+    def restart(self, attempts: Sequence[Attempt], random: Stream) -> Start | None:
+        if why.DIVERGED in attempts[-1].reasons or blind_at_first(attempts) == len(attempts):
+            return super().restart(attempts, random)
+        seeing = attempts[blind_at_first(attempts) :]
+        sigma = seeing[0].start.sigma
+        best = min(seeing, key=lambda a: a.value if a.value < np.inf else np.inf)
+        agreeing = [a for a in seeing if a is best or _agree(a, best, sigma)]
+        local, wide = ([a for a in seeing if _is_wide(a) == kind] for kind in (False, True))
+        others = len(seeing) - len(agreeing)
+        if len(agreeing) >= 5 + 3 * others:
+            return None
+        notes, optional = (np.inf, best.value), len(agreeing) >= 2 or len(seeing) >= 6
+        share = 1 / self.lead if _is_wide(agreeing[0]) else self.lead
+        if len(seeing) < 3 or _spent(local) < share * _spent(wide):
+            middle = np.mean([attempts[0].start.center, *(a.center for a in seeing)], axis=0)
+            center = middle + self.scatter * sigma * random.normal(len(middle))
+            return Start(center, sigma, 1.0, notes, optional)
+        if len(wide) >= self.restarts:
+            return None
+        return Start(best.center, NARROWING * sigma, 4 * self.growth ** len(wide), notes, optional)
+
+
+def _is_wide(attempt: Attempt) -> bool:
+    return attempt.start.population > 1
+
+
+def _spent(attempts: Sequence[Attempt]) -> int:
+    return sum(attempt.evaluations for attempt in attempts)
+
+
+def _agree(one: Attempt, other: Attempt, sigma: float) -> bool:
+    """Whether two starts ended in one minimum, or in two that are equally deep."""
+    close = np.abs(one.center - other.center).max() < 1e-4 * sigma
+    return bool(close or abs(one.value - other.value) <= 1e-11 * abs(other.value))
