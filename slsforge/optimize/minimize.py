@@ -16,15 +16,13 @@ from slsforge.optimize.checkpoint import PathLike, reserved
 from slsforge.optimize.evaluator import Outcome, Problem, evaluate
 from slsforge.optimize.optimizer import Optimizer
 
-DEFAULT_RECIPE = "active-cma-es"
-
 
 def minimize(
     fun: Callable[..., Any],
     x0: Any,
     sigma0: Any = None,
     *,
-    recipe: RecipeLike = DEFAULT_RECIPE,
+    recipe: RecipeLike | None = None,
     bounds: Any = None,
     constraints: Any = (),
     integrality: Any = None,
@@ -46,7 +44,8 @@ def minimize(
         x0: The start, which is the first point evaluated.
         sigma0: The first deviation: a number, or one per variable. By default a quarter of a
             variable's range, or 1 where it has none.
-        recipe: A name, a path or a `Recipe`.
+        recipe: A name, a path or a `Recipe`. By default `auto`, or `auto-parallel` with an
+            `executor` or a `vectorized` objective.
         bounds: One (low, high) pair per variable, or `scipy.optimize.Bounds`.
         constraints: SciPy's `NonlinearConstraint`, `LinearConstraint` or dict, or a list of them.
         integrality: True for each variable that is a whole number.
@@ -67,7 +66,7 @@ def minimize(
     unlimited = max_evals is None or max_evals == np.inf
     budget = np.inf if unlimited else inputs.whole(max_evals, "max_evals")
     optimizer = Optimizer(
-        recipe,
+        default_recipe(vectorized, executor) if recipe is None else recipe,
         x0,
         sigma0,
         bounds=bounds,
@@ -101,6 +100,10 @@ def minimize(
     return result.result(optimizer._driver, ending, target)
 
 
+def default_recipe(vectorized: bool, executor: Any) -> str:
+    return "auto-parallel" if vectorized or executor is not None else "auto"
+
+
 class _Run:
     """The loop of ask, evaluate and tell, within a budget."""
 
@@ -117,6 +120,7 @@ class _Run:
         self.optimizer, self.driver, self.problem = optimizer, optimizer._driver, problem
         self.executor, self.keeper, self.bar = executor, keeper, bar
         self.budget, self.target = budget, target
+        self.driver.search.thrifty = budget == np.inf and target is None
         self.spent = int(self.driver.best.standing.evaluations)
         self.reached = self._target_holds()
         self.watched = not (executor is keeper is bar is None) or bool(problem.constraints.each)

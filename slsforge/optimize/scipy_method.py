@@ -10,14 +10,14 @@ from slsforge.core.errors import unknown
 from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
 from slsforge.optimize import inputs
-from slsforge.optimize.minimize import DEFAULT_RECIPE, minimize
+from slsforge.optimize.minimize import default_recipe, minimize
 
 SYNONYMS = {"maxfev": "max_evals", "maxfun": "max_evals", "rng": "seed", "f_target": "target"}
 """SciPy's names for arguments of `minimize`."""
 DERIVATIVES = ("jac", "hess", "hessp")
 
 
-def scipy_method(recipe: RecipeLike = DEFAULT_RECIPE, **options: Any) -> Callable[..., Any]:
+def scipy_method(recipe: RecipeLike | None = None, **options: Any) -> Callable[..., Any]:
     """A `method` for `scipy.optimize.minimize` that runs a recipe.
 
     Options, given here or in SciPy's `options`, are the keyword arguments of `slsforge.minimize`
@@ -26,7 +26,8 @@ def scipy_method(recipe: RecipeLike = DEFAULT_RECIPE, **options: Any) -> Callabl
     """
     if callable(recipe):
         raise TypeError('Call scipy_method with a recipe: method=sf.scipy_method("cma-es").')
-    return partial(_run, {"recipe": find_recipe(recipe), **_renamed(options)})
+    named = {} if recipe is None else {"recipe": find_recipe(recipe)}
+    return partial(_run, {**named, **_renamed(options)})
 
 
 def _run(defaults: dict[str, Any], fun: Callable[..., Any], x0: Any, **given: Any) -> Any:
@@ -35,7 +36,9 @@ def _run(defaults: dict[str, Any], fun: Callable[..., Any], x0: Any, **given: An
     options = {**defaults, **_renamed(stated)}
     tol, maxiter, disp = (options.pop(key, None) for key in ("tol", "maxiter", "disp"))
     if tol is not None:
-        options["recipe"] = find_recipe(options["recipe"]).replace(restart={"x_tolerance": tol})
+        default = default_recipe(options.get("vectorized", False), options.get("executor"))
+        recipe = find_recipe(options.get("recipe", default))
+        options["recipe"] = recipe.replace(restart={"x_tolerance": tol})
     most = None if maxiter is None else inputs.whole(maxiter, "maxiter")
     watcher = _Watcher(options.pop("callback", None), most)
     found = minimize(fun, x0, **options, callback=watcher if watcher.callback or most else None)

@@ -1,18 +1,25 @@
-"""Evaluations of a recipe beside pycma's lq-CMA-ES, on BBOB.
+"""Evaluations of a recipe beside pycma's IPOP-CMA-ES and lq-CMA-ES, on BBOB.
 
-    python -m tests.benchmarks.expensive [--recipe lq-cma-es] [--dimensions 5] [--functions 1 2 ...]
+    python -m tests.benchmarks.expensive [--recipe auto] [--dimensions 5] [--instances 6 7 8]
+        [--functions 1 2 ...] [--left-out] [--keep FILE]
 
 Each run starts uniformly in [−4, 4] with sigma0 = 2, has 1,000 n evaluations, and aims at 11
 targets from 1e2 to 1e-8. The speed-up is the geometric mean of the ratio of evaluations over the
 (problem, target) pairs that either side reached; a miss counts as the budget. pycma draws a fresh
-start at each restart, and the recipe gets one start.
+start at each restart, and the recipe gets one start, no bounds and no target.
+
+With --left-out, `auto` is compared with itself less one part. With --keep, finished runs are added
+to a file and not made again; delete the lines of a recipe that has changed.
 """
 
 import argparse
 import contextlib
 import itertools
+import json
 import time
 import warnings
+from functools import partial
+from pathlib import Path
 
 import cocoex
 import numpy as np
@@ -20,61 +27,123 @@ from threadpoolctl import threadpool_limits
 
 import slsforge as sf
 
-with warnings.catch_warnings(action="ignore"):
-    import cma
-
 TARGETS = 10.0 ** np.arange(2, -9, -1)
+GROUPS = {
+    "separable": range(1, 6),
+    "moderate": range(6, 10),
+    "ill-conditioned": range(10, 15),
+    "multimodal": range(15, 20),
+    "weak structure": range(20, 25),
+}
 
 
 class Over(Exception):
     """The budget is spent, or the last target is reached."""
 
 
+def ours(recipe, objective, start, seed, budget):
+    sf.minimize(objective, start(), 2.0, recipe=recipe, max_evals=budget, seed=seed)
+
+
+def pycma(function, objective, start, seed, budget):
+    import cma
+
+    getattr(cma, function)(objective, start, 2.0, {"verbose": -9, "seed": seed}, restarts=9)
+
+
+PEERS = {"lq-CMA-ES": partial(pycma, "fmin_lq_surr2"), "pycma": partial(pycma, "fmin2")}
+
+
+def left_out():
+    """`auto`, each time with one part or setting taken out."""
+    auto = sf.recipe("auto")
+    search = auto.evaluation.small.first
+    descent = search.otherwise
+
+    def first(part):
+        return auto.replace(evaluation={"small": {"first": part}})
+
+    return {
+        "`descent`": first(search.replace(otherwise=descent.otherwise)),
+        "`with-curvature`": auto.replace(shape=sf.recipe("active-cma-es").shape),
+        "`axis-search`": first(descent),
+        "`surrogate`": first(search.replace(otherwise=descent.replace(otherwise="direct"))),
+        "`portfolio`, for IPOP": auto.replace(restart=sf.recipe("ipop-cma-es").restart),
+        "mirrored orthogonal draws": auto.replace(base="gaussian"),
+    }
+
+
 def trial(solver, function, n, instance):
     """The evaluations to each target, the evaluations spent, and the CPU time."""
     problem, errors = cocoex.BareProblem("bbob", function, n, instance), []
-    random = np.random.default_rng([function, n, instance])
+    random, least = np.random.default_rng([function, n, instance]), problem.best_value()
 
     def objective(x):
         value = problem(x)
-        errors.append(value - problem.best_value())
+        errors.append(value - least)
         if len(errors) >= 1000 * n or errors[-1] <= TARGETS[-1]:
             raise Over
         return value
 
     start = time.process_time()
     with contextlib.suppress(Over), warnings.catch_warnings(action="ignore"):
-        solver(objective, lambda: random.uniform(-4, 4, n), 1000 * function + instance)
+        solver(objective, lambda: random.uniform(-4, 4, n), 1000 * function + instance, 1000 * n)
     reached = np.array(errors) <= TARGETS[:, None]
     hits = np.where(reached.any(axis=1), reached.argmax(axis=1) + 1, np.inf)
-    return hits, len(errors), time.process_time() - start
+    return [*hits, len(errors), time.process_time() - start]
+
+
+def trials(name, solver, problems, keep):
+    """One row of `trial` for each problem."""
+    lines = keep.read_text().splitlines() if keep and keep.exists() else []
+    rows = {tuple(problem): row for who, problem, row in map(json.loads, lines) if who == name}
+    for problem in problems:
+        if problem not in rows:
+            rows[problem] = trial(solver, *problem)
+            if keep:
+                with keep.open("a") as file:
+                    print(json.dumps([name, problem, rows[problem]]), file=file)
+    return np.array([rows[problem] for problem in problems])
+
+
+def speed_up(rows, over, budget):
+    hits = np.array([over[:, :-2], rows[:, :-2]])
+    ratios = np.divide(*np.minimum(hits, budget))
+    return np.exp(np.log(ratios[np.isfinite(hits).any(axis=0)]).mean())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--recipe", default="lq-cma-es")
+    parser.add_argument("--recipe", default="auto")
     parser.add_argument("--dimensions", type=int, nargs="+", default=[5])
     parser.add_argument("--functions", type=int, nargs="+", default=range(1, 25))
-    parser.add_argument("--instances", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--instances", type=int, nargs="+", default=range(6, 16))
+    parser.add_argument("--left-out", action="store_true")
+    parser.add_argument("--keep", type=Path)
     options = parser.parse_args()
+    others = PEERS
+    if options.left_out:
+        others = {f"without {name}": partial(ours, recipe) for name, recipe in left_out().items()}
 
-    def ours(objective, start, seed):
-        sf.minimize(objective, start(), 2.0, recipe=options.recipe, seed=seed)
-
-    def theirs(objective, start, seed):
-        cma.fmin_lq_surr2(objective, start, 2.0, {"verbose": -9, "seed": seed}, restarts=9)
-
-    print("| n | Speed-up | Targets reached | by pycma | CPU ms per evaluation | pycma's |")
-    print("|---" * 6 + "|")
+    print("| n | Beside | Speed-up |", " | ".join(GROUPS), "| Targets reached | CPU ms |")
+    print("|--:|---|" + "--:|" * (len(GROUPS) + 3))
     for n in options.dimensions:
         problems = list(itertools.product(options.functions, [n], options.instances))
-        sides = [[trial(solver, *problem) for problem in problems] for solver in (ours, theirs)]
-        hits = np.array([[run[0] for run in side] for side in sides])
-        ratios = np.minimum(hits[1], 1000 * n) / np.minimum(hits[0], 1000 * n)
-        speed_up = np.exp(np.log(ratios[np.isfinite(hits).any(axis=0)]).mean())
-        cells = [f"{np.isfinite(side).mean():.1%}" for side in hits]
-        cells += [f"{1e3 * sum(r[2] for r in s) / sum(r[1] for r in s):.2f}" for s in sides]
-        print(f"| {n} | {speed_up:.2f} | {' | '.join(cells)} |", flush=True)
+        mine = trials(options.recipe, partial(ours, options.recipe), problems, options.keep)
+        functions = [problem[0] for problem in problems]
+        masks = [np.isin(functions, group) for group in (functions, *GROUPS.values())]
+        for name, solver in others.items():
+            theirs = trials(name, solver, problems, options.keep)
+            cells = [
+                f"{speed_up(mine[mask], theirs[mask], 1000 * n):.2f}" if mask.any() else ""
+                for mask in masks
+            ]
+            reached = [f"{np.isfinite(rows[:, :-2]).mean():.1%}" for rows in (mine, theirs)]
+            costs = [
+                f"{1e3 * rows[:, -1].sum() / rows[:, -2].sum():.2f}" for rows in (mine, theirs)
+            ]
+            cells += [" / ".join(reached), " / ".join(costs)]
+            print(f"| {n} | {name} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ every_recipe = pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
 KINDS = (
     *("active-cma-es", "xnes", "sep-cma-es", "one-plus-one-es", "one-plus-one-cma-es", "enes"),
     *("cmsa-es", "amalgam", "two-point", "repeats", "five-plus-ten", "users-part"),
+    *("auto", "auto-parallel"),
 )
 every_kind = pytest.mark.parametrize("recipe", [RECIPES[name] for name in KINDS], ids=KINDS)
 

@@ -1,0 +1,105 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import slsforge as sf
+from slsforge.lab.problems import rastrigin, rosenbrock, rotated, sphere
+from tests.optimize import tasks
+from tests.optimize.common import Logged, assert_same_result
+
+
+def hollows(x):
+    """Nine smooth basins, of which a narrow one away from the start is the deepest."""
+    places = np.array([[a, b] for a in (-2, 0, 2) for b in (-2, 0, 2)])
+    depths = np.array([0.5, 0.4, 0, 0.3, 0.2, 0.6, 0.7, 0.8, 0.9])
+    return (depths + sphere(x[..., None, :] - places)).min(axis=-1)
+
+
+def test_the_default_depends_on_how_points_are_evaluated():
+    options = {"x0": np.zeros(3), "max_evals": 150, "seed": 1}
+    assert sf.minimize(rosenbrock, **options).recipe.name == "auto"
+    vectorized = sf.minimize(rosenbrock, vectorized=True, **options)
+    assert vectorized.recipe.name == "auto-parallel"
+    for workers in (1, 3):
+        with ThreadPoolExecutor(workers) as pool:
+            pooled = sf.minimize(rosenbrock, executor=pool, **options)
+        assert pooled.recipe.name == "auto-parallel"
+        assert_same_result(pooled, vectorized)
+
+
+def test_the_parallel_one_asks_for_whole_generations_in_every_start():
+    f = Logged(rastrigin)
+    result = sf.minimize(f, np.full(3, 3.0), 2, vectorized=True, max_evals=2000, seed=1)
+    assert result.restarts >= 3
+    assert {len(points) % 7 for points in f.points[:-1]} == {0}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_local_restarts_find_the_deepest_basin(seed):
+    assert sf.minimize(hollows, [0.1, 0.1], 2, target=1e-8, max_evals=2000, seed=seed).success
+
+
+def test_wide_restarts_find_the_bowl():
+    function = rotated(rastrigin, 3, seed=1)
+    assert sf.minimize(function, [3, 3, 3], 2, target=1e-8, max_evals=20_000, seed=1).success
+
+
+def test_without_a_budget_it_ends_once_two_starts_agree():
+    result = sf.minimize(lambda x: sphere(x - 1) + 5, np.zeros(4), seed=1)
+    assert (result.success, result.restarts) == (True, 1)
+    assert result.nfev < 300
+
+
+def test_without_a_budget_many_minima_end_the_run_too():
+    result = sf.minimize(rotated(rastrigin, 4, seed=1), np.full(4, 3.0), 2, seed=1)
+    assert result.success
+    assert result.restarts <= 5
+
+
+def test_a_large_budget_is_not_spent_on_a_single_minimum():
+    result = sf.minimize(lambda x: sphere(x - 1) + 5, np.zeros(4), max_evals=10**6, seed=1)
+    assert (result.success, result.restarts) == (True, 4)
+
+
+@pytest.mark.parametrize("bounds", [None, [(-3, 3), (-2.5, 30)]])
+def test_recommended_is_the_center_of_the_best_start(bounds):
+    result = sf.minimize(hollows, [0.1, 0.1], 2, bounds=bounds, max_evals=400, seed=1)
+    assert result.restarts > 2
+    np.testing.assert_allclose(result.recommended, result.x, atol=1e-3)
+
+
+def test_the_models_give_way_after_their_evaluations():
+    recipe = sf.recipe("auto").replace(evaluation={"small": {"evaluations": 100}})
+    f = Logged(rotated(rastrigin, 3, seed=1))
+    sf.minimize(f, [3, 3, 3], 2, recipe=recipe, vectorized=True, max_evals=1500, seed=1)
+    sizes = np.array([len(points) for points in f.points[:-1]])
+    assert set(sizes[5:50]) <= {1, 2, 6}
+    assert (sizes[sizes.cumsum() > 120] % 7 == 0).all()
+
+
+def test_explain_shows_what_runs_at_each_size():
+    auto = sf.recipe("auto")
+    assert "descent: " in auto.explain(10)
+    assert "evaluations = min(10000, 1000 * n) = 10000" in auto.explain(10)
+    assert "descent: " not in auto.explain(200)
+    assert "diagonal: " in auto.explain(10_000)
+
+
+def test_ten_thousand_variables():
+    result = sf.minimize(sphere, np.ones(10_000), 0.01, max_evals=600, seed=1)
+    assert result.fun < 9_980
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        tasks.bounded()["sphere, corner, 5"],
+        tasks.constrained()["g06"],
+        tasks.constrained()["spring"],
+        tasks.mixed_integer()["ellipsoid, in a box, 5 + 5"],
+    ],
+)
+def test_real_problems(task):
+    options = {"target": task.target, "max_evals": 6000, "seed": 1}
+    assert sf.minimize(*task[:3], **task.options, **options).success
