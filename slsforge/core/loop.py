@@ -10,10 +10,11 @@ from slsforge.core.generation import Generation, Sampling, Weights
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Circumstances, Law, Model, Setup, Start
 from slsforge.core.operators import squared_length
+from slsforge.core.part import Part
 from slsforge.core.plan import Plan
 from slsforge.core.population import Offspring, Origin, Population, Request
 from slsforge.core.runs import in_all, in_any
-from slsforge.core.slots import Reason
+from slsforge.core.slots import Proposing, Reason
 from slsforge.core.stream import Streams
 
 LARGEST, SMALLEST = 1e145, 1e-145
@@ -59,6 +60,13 @@ class Loop:
             start.center,
             self.parts.step.first_step(setup),
         )
+        # A slot with nothing to do is passed over.
+        self._proposing = [
+            (slot, part)
+            for slot in ("step", "shape", "center")
+            if (part := getattr(self.parts, slot)).__class__.propose is not Proposing.propose
+        ]
+        self._idle = {slot for slot, part in self._slots() if part.__class__.update is Part.update}
 
     @np.errstate(all="ignore")
     def ask(self, count: int | None = None) -> Request:
@@ -89,7 +97,7 @@ class Loop:
         parts, states, sampling = self.parts, self.states, Sampling(self, "base", count)
         draws = parts.base.draw(states["base"], sampling.random, count, self.sizes.n)
         offspring = Offspring(self.model.law.from_base(draws))
-        for slot, part in (("step", parts.step), ("shape", parts.shape), ("center", parts.center)):
+        for slot, part in self._proposing:
             sampling.slot = slot
             offspring = part.propose(states[slot], offspring, sampling)
         return parts.selection.prepare(offspring.placed(self.model), sampling)
@@ -101,6 +109,8 @@ class Loop:
 
         def update(slot: str, part: Any) -> Any:
             generation.slot = slot
+            if states[slot] is None and slot in self._idle:
+                return None
             state = states[slot] = part.update(states[slot], generation)
             if state is not None:
                 generation.published.update(part.publish(state))

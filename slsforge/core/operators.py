@@ -137,7 +137,7 @@ def per_run(numbers: Any, axes: int = 1) -> Any:
 
     A single run's number stays a scalar, which NumPy multiplies twice as fast as an array.
     """
-    return numbers[(..., *(None,) * axes)] if isinstance(numbers, np.ndarray) else numbers
+    return numbers[(..., *(None,) * axes)] if type(numbers) is np.ndarray else numbers
 
 
 def product(left: Array, right: Array) -> Array:

@@ -17,17 +17,17 @@ def each_run(runs: Any) -> list[tuple[tuple[int, ...], int]]:
 
 
 def where(mask: Any, yes: Any, no: Any) -> Any:
-    if isinstance(mask, ndarray) and mask.ndim:
+    if type(mask) is ndarray and mask.ndim:
         return np.where(mask, yes, no)
     return yes if mask else no
 
 
 def in_any(mask: Any) -> bool:
-    return bool(np.count_nonzero(mask) if isinstance(mask, ndarray) else mask)
+    return bool(np.count_nonzero(mask) if type(mask) is ndarray else mask)
 
 
 def in_all(mask: Any) -> bool:
-    return bool(np.count_nonzero(mask) == mask.size if isinstance(mask, ndarray) else mask)
+    return bool(np.count_nonzero(mask) == mask.size if type(mask) is ndarray else mask)
 
 
 def how_many(mask: Any) -> Any:

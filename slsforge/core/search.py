@@ -9,7 +9,7 @@ from slsforge.core.errors import RecipeError
 from slsforge.core.generation import Generation
 from slsforge.core.loop import Loop
 from slsforge.core.model import Array, Circumstances, Sizes, Start
-from slsforge.core.plan import plan
+from slsforge.core.plan import Plan, plan
 from slsforge.core.population import Population
 from slsforge.core.recipe import Recipe
 from slsforge.core.slots import Attempt, Reason
@@ -130,12 +130,13 @@ class Search:
             ready = plans[self._starts[run].population]
             alike = ready.sizes, len(self._starts[run].notes)
             groups.setdefault(alike if ready.batched else run, []).append(run)
-        self.loops = self.loops + [self._loop(runs) for runs in groups.values()]
+        self.loops = self.loops + [
+            self._loop(runs, plans[self._starts[runs[0]].population]) for runs in groups.values()
+        ]
         self._waiting = []
 
-    def _loop(self, runs: list[int]) -> Loop:
+    def _loop(self, runs: list[int], ready: Plan) -> Loop:
         starts = [self._starts[run] for run in runs]
-        ready = plan(self.recipe, self.n, starts[0].population)
         batch = (len(runs),) if self.batch and ready.batched else ()
         centers = np.array([start.center for start in starts], dtype=float).reshape(*batch, -1)
         sigmas = np.reshape([start.sigma for start in starts], batch)
@@ -186,6 +187,8 @@ class Search:
         search._evaluations = snapshot["evaluations"].copy()
         search.loops = []
         for runs, stored in snapshot["loops"]:
-            search.loops.append(search._loop(runs.reshape(-1).tolist()))
+            members = runs.reshape(-1).tolist()
+            ready = plan(recipe, search.n, search._starts[members[0]].population)
+            search.loops.append(search._loop(members, ready))
             search.loops[-1].restore(stored)
         return search

@@ -8,6 +8,8 @@ import numpy as np
 from slsforge.core.errors import shown
 from slsforge.core.model import Array
 
+_FLOAT = np.dtype(float)
+
 
 def floats(given: Any, name: str) -> Array:
     """A new array of floats. Text, None and complex numbers are refused, not converted."""
@@ -17,6 +19,8 @@ def floats(given: Any, name: str) -> Array:
         raise ValueError(
             f"{name} must be numbers in rows of equal length, not {shown(given)}."
         ) from None
+    if type(given) is list and array.dtype is _FLOAT:
+        return array
     if array.dtype.kind not in "fiub":
         for entry in np.asarray(given, dtype=object).flat:
             if not hasattr(entry, "__float__") or isinstance(entry, str | complex | np.complex64):

@@ -7,6 +7,7 @@ import numpy as np
 from slsforge.core import tree
 from slsforge.core.model import Array, Model
 from slsforge.core.recipe import Recipe
+from slsforge.core.runs import in_all
 from slsforge.core.stream import run_seeds
 from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
@@ -91,10 +92,12 @@ class Optimizer:
         if expected:
             exchange.tell_last_ask(outcomes)
         elif points.size:
-            real = exchange.match(points, outcomes)
-            allowed = (self._driver.space.nearest(points) == points).all(axis=-1, keepdims=True)
-            points = np.where(allowed, points, self._driver.space.x0[..., None, :])
-            self._driver.best.add(points, np.where(allowed, outcomes, np.nan), real)
+            real, space = exchange.match(points, outcomes), self._driver.space
+            if not space.open:
+                allowed = (space.nearest(points) == points).all(axis=-1, keepdims=True)
+                points = np.where(allowed, points, space.x0[..., None, :])
+                outcomes = np.where(allowed, outcomes, np.nan)
+            self._driver.best.add(points, outcomes, None if in_all(real) else real)
             exchange.settle()
 
     @property

@@ -184,6 +184,8 @@ def catalog():
             if not plan(sf.recipe(name), n).batched:  # Those that fit a model to the values.
                 generations = max(1, 300 // offspring)
             targets = (Target(2),) if set(peers).difference(COMPILED) else ()
+            if name == "auto":  # It fits a model, and no peer has its algorithm.
+                peers = {"pycma's lq-CMA-ES": same["lq-cma-es"]["pycma"]}
             peers = peers or {"`cma-es`": cma_es}
             yield Case(f"`{name}`", n, offspring, generations, by.minimize(name), peers, targets)
 

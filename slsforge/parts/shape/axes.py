@@ -55,7 +55,9 @@ class Diagonal(Estimated):
         return state
 
     def take(self, state: operators.Diagonal, change: Change, lesson: Lesson) -> operators.Diagonal:
-        relative = self.pooled(np.vecmat(change.weights, np.square(change.rows(whitened=True))))
+        rows = change.rows(whitened=True)
+        squares = np.square(rows, rows if change.paths else None)  # With paths, a copy already.
+        relative = self.pooled(np.vecmat(change.weights, squares))
         relative = relative - operators.per_run(change.mass)
         if lesson.memory.keeps_volume and lesson.persistent:
             relative = relative - np.add.reduce(relative, -1, keepdims=True) / relative.shape[-1]
