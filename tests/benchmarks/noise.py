@@ -1,6 +1,6 @@
 """Evaluations of slsforge and of pycma on noisy problems.
 
-    python -m tests.benchmarks.noise [--runs 7] [--budget 30000]
+    python -m tests.benchmarks.noise [--runs 7] [--budget 30000] [--solvers auto pycma]
 
 A run succeeds when the noise-free value of its center has been below the target for three
 generations. The cost is the geometric mean over the runs, with the budget for one that fails; so
@@ -71,7 +71,13 @@ class Trial:
 
 def ours(recipe, trial, seed):
     sf.minimize(
-        trial, trial.x0, 1, recipe=recipe, seed=seed, callback=lambda r: trial.judge(r.recommended)
+        trial,
+        trial.x0,
+        1,
+        recipe=recipe,
+        max_evals=trial.budget,
+        seed=seed,
+        callback=lambda r: trial.judge(r.recommended),
     )
 
 
@@ -86,6 +92,8 @@ def pycma(most_repeats, trial, seed):
 
 
 SOLVERS = {
+    "auto": partial(ours, "auto"),
+    "auto-parallel": partial(ours, "auto-parallel"),
     "active-cma-es": partial(ours, "active-cma-es"),
     "pycma": partial(pycma, None),
     "uh-cma-es": partial(ours, "uh-cma-es"),
@@ -108,14 +116,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--budget", type=int, default=30_000)
+    parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=list(SOLVERS)[2:])
     given = parser.parse_args()
+    solvers = [SOLVERS[name] for name in given.solvers]
     warnings.simplefilter("ignore")
-    print("| Function, n, noise | Target |", " | ".join(SOLVERS), "|")
-    print("|---|---|" + "--:|" * len(SOLVERS))
+    print("| Function, n, noise | Target |", " | ".join(given.solvers), "|")
+    print("|---|---|" + "--:|" * len(solvers))
     logs, seeds = [], range(1, given.runs + 1)
     for name, problem in PROBLEMS.items():
         costs = np.array(
-            [[cost(each, problem, given.budget, s) for s in seeds] for each in SOLVERS.values()]
+            [[cost(each, problem, given.budget, s) for s in seeds] for each in solvers]
         )
         logs.append(np.log(costs).mean(axis=1))
         solved = (costs < given.budget).sum(axis=1)

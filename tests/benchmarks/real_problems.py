@@ -1,32 +1,43 @@
-"""Evaluations of active-cma-es and of pycma on bounded, constrained and mixed-integer problems.
+"""Evaluations of recipes and of pycma on classes of problems that are not from BBOB.
 
-    python -m tests.benchmarks.real_problems [--runs 9] [bounded] [constrained] [mixed-integer]
+    python -m tests.benchmarks.real_problems [CLASS ...] [--runs 9] [--recipes active-cma-es ...]
 
-Both get the same start, steps, bounds and budget, and keep their own defaults and stop rules.
+All get the same start, steps, bounds and budget, and keep their own defaults and stop rules.
 A run succeeds with a feasible point at the target. The cost is all runs' evaluations over the
 number of successes; with none it is a lower bound, and the problem is left out of the mean.
 """
 
 import argparse
 import warnings
+from functools import partial
 
 import numpy as np
 
 import slsforge as sf
 from slsforge.optimize.constraints import EQUALITY_TOLERANCE
+from tests.benchmarks import applications
 from tests.optimize import tasks
 
 KINDS = {
     "bounded": tasks.bounded,
     "constrained": tasks.constrained,
     "mixed-integer": tasks.mixed_integer,
+    "applications": applications.fitting_and_design,
+    "stepped": applications.stepped,
+    "kinked": applications.kinked,
+    "40": partial(applications.large, 40),
+    "200": partial(applications.large, 200),
 }
-BUDGET = 30_000
 
 
-def ours(task, seed):
+def budget(task):
+    return max(30_000, 1000 * len(task.x0))
+
+
+def ours(recipe, task, seed):
+    limits = {"target": task.target, "max_evals": budget(task)}
     result = sf.minimize(
-        *task[:3], **task.options, target=task.target, max_evals=BUDGET, seed=seed, vectorized=True
+        *task[:3], **task.options, **limits, recipe=recipe, seed=seed, vectorized=True
     )
     return result.nfev, result.success
 
@@ -57,7 +68,7 @@ def pycma(task, seed):
     if constrained:
         fitness = cma.ConstrainedFitnessAL(task.function, inequalities, logging=0)
     strategy, spent = cma.CMAEvolutionStrategy(task.x0, 1, options), 0
-    while spent < BUDGET and not strategy.stop():
+    while spent < budget(task) and not strategy.stop():
         points = strategy.ask()
         values = [fitness(x) for x in points]
         spent += len(points)
@@ -81,23 +92,25 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kinds", nargs="*", default=KINDS)
     parser.add_argument("--runs", type=int, default=9)
+    parser.add_argument("--recipes", nargs="+", default=["active-cma-es"])
     arguments = parser.parse_args()
+    names, runs = arguments.recipes, arguments.runs
+    solvers = [*(partial(ours, name) for name in names), pycma]
     for kind in arguments.kinds:
-        print(f"\n| {kind} | active-cma-es | pycma | ratio |\n|---|---|---|---|")
+        print("\n|", " | ".join([kind, *names, "pycma", *["ratio"] * len(names)]), "|")
+        print("|---" * (2 + 2 * len(names)) + "|")
         ratios = []
         for name, task in KINDS[kind]().items():
-            (mine, won), (theirs, their_won) = both = [
-                cost(solver, task, arguments.runs) for solver in (ours, pycma)
-            ]
+            *mine, theirs = costs = [cost(solver, task, runs) for solver in solvers]
             cells = [
-                f"{'' if wins else '> '}{spent:,.0f}"
-                + f" ({wins} of {arguments.runs})" * (wins < arguments.runs)
-                for spent, wins in both
+                f"{'' if wins else '> '}{spent:,.0f}" + f" ({wins} of {runs})" * (wins < runs)
+                for spent, wins in costs
             ]
-            ratios += [mine / theirs] if won and their_won else []
-            ratio = f"{mine / theirs:.2f}" if won and their_won else ""
-            print(f"| {name} | {cells[0]} | {cells[1]} | {ratio} |", flush=True)
-        print(f"| **geometric mean** | | | **{np.exp(np.mean(np.log(ratios))):.2f}** |")
+            ratios.append([one / theirs[0] if won and theirs[1] else np.nan for one, won in mine])
+            cells += ["" if np.isnan(ratio) else f"{ratio:.2f}" for ratio in ratios[-1]]
+            print("|", " | ".join([name, *cells]), "|", flush=True)
+        means = [f"**{mean:.2f}**" for mean in np.exp(np.nanmean(np.log(ratios), axis=0))]
+        print("| **geometric mean** |" + " |" * len(solvers), " | ".join(means), "|")
 
 
 if __name__ == "__main__":

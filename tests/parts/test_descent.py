@@ -40,7 +40,7 @@ def test_a_point_is_added_as_a_new_factorisation_would_add_it():
     model = fitted(lambda x: np.sin(9 * x).sum(axis=1), 12)
     grown = model.with_point(model.chart.origin + 0.3, 1.0)
     matrix = np.tensordot(grown.variances[:-1], grown.chart.terms(grown.z, grown.z), 1)
-    matrix += np.diag(grown.variances[-1] * grown.squares**3)
+    matrix += np.diag(grown.variances[-1] * grown.squares**2.5)
     factor = np.linalg.inv(grown.root)
     np.testing.assert_allclose(factor @ factor.T, matrix, rtol=1e-6, atol=1e-8)
 
