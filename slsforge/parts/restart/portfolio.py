@@ -54,6 +54,7 @@ class Portfolio(IncreasingPopulation):
     lead: float = number(
         4.0, "The share of the better kind of start, over the other's.", at_least=1
     )
+    most_local: int = count("4000 * n", "The evaluations of local starts after which all are wide.")
     hopeless: float = number(
         0.1,
         "A start ends where its values spread by this share of their way to the best earlier one.",
@@ -99,7 +100,7 @@ class Portfolio(IncreasingPopulation):
             return None
         notes, optional = (np.inf, best.value), len(agreeing) >= 2 or len(seeing) >= 6
         share = 1 / self.lead if _is_wide(agreeing[0]) else self.lead
-        if len(seeing) < 3 or _spent(local) < share * _spent(wide):
+        if len(seeing) < 3 or _spent(local) < min(share * _spent(wide), self.most_local):
             middle = np.mean([attempts[0].start.center, *(a.center for a in seeing)], axis=0)
             center = middle + self.scatter * sigma * random.normal(len(middle))
             return Start(center, sigma, 1.0, notes, optional)
