@@ -25,10 +25,10 @@ nav:
       - questions/selection.md
   - Optimise:
       - minimize.md
+      - choosing.md
       - ask-and-tell.md
       - bounds-and-constraints.md
       - noise.md
-      - expensive-objectives.md
       - stopping-and-restarts.md
       - checkpoints.md
       - parallel.md
