@@ -28,7 +28,8 @@ class Keeper:
 
     A run is repeatable, so the saved optimiser asks for the same points again, and the journal
     answers for those that were evaluated. Its numbers leave out the `_checks` of a changed
-    objective. Hold `checkpoint.reserved(path)` while it lives.
+    objective. Hold `checkpoint.reserved(path)` while it lives. A stored recipe whose name is in
+    `as_good` goes on in place of the fresh one.
     """
 
     def __init__(
@@ -39,6 +40,7 @@ class Keeper:
         seeded: bool,
         budget: float,
         executor: Any,
+        as_good: tuple[str, ...],
     ) -> None:
         self.path = checkpoint.located(path)
         self.journal = self.path.with_name(self.path.name + ".journal")
@@ -56,7 +58,7 @@ class Keeper:
         self._restless: set[str] = set()
         """The paths of what changes as the functions run: a log, a count, a random generator."""
         if checkpoint.is_taken(self.path):
-            self._resume(seeded)
+            self._resume(seeded, as_good)
             notes = self.optimizer._notes
             self._restless, self._checks = set(notes.get("restless", ())), notes.get("checks", 0)
             if differ(notes.get("functions", {}), self._marks, self._restless):
@@ -138,7 +140,7 @@ class Keeper:
         with self.journal.open("rb") as file:
             return opening.startswith(file.read(len(opening)).rstrip(b"\0"))
 
-    def _resume(self, seeded: bool) -> None:
+    def _resume(self, seeded: bool, as_good: tuple[str, ...]) -> None:
         state, fresh = checkpoint.read(self.path), self.optimizer
         for name, given in fresh._problem().items():
             if name == "x0" and given.shape != state["problem"]["x0"].shape:
@@ -146,7 +148,7 @@ class Keeper:
             if not same(given, state["problem"][name]):
                 self._refuse(f"a different `{name}`")
         saved = Optimizer._restored(state, given=fresh._constraints.each)
-        if saved.recipe != fresh.recipe:
+        if saved.recipe != fresh.recipe and saved.recipe.name not in as_good:
             slots = ", ".join(
                 s for s, p in saved.recipe.parts.items() if p != fresh.recipe.parts[s]
             )

@@ -16,6 +16,8 @@ from slsforge.optimize.checkpoint import PathLike, reserved
 from slsforge.optimize.evaluator import Outcome, Problem, evaluate
 from slsforge.optimize.optimizer import Optimizer
 
+DEFAULTS = ("auto", "auto-parallel")
+
 
 def minimize(
     fun: Callable[..., Any],
@@ -83,7 +85,8 @@ def minimize(
             from slsforge.optimize.keeper import Keeper
 
             stack.enter_context(reserved(checkpoint))
-            keeper = Keeper(checkpoint, optimizer, problem, seed is not None, budget, executor)
+            seeded, as_good = seed is not None, DEFAULTS if recipe is None else ()
+            keeper = Keeper(checkpoint, optimizer, problem, seeded, budget, executor, as_good)
             stack.enter_context(keeper)
             optimizer = keeper.optimizer
             problem = problem._replace(constraints=optimizer._constraints)
@@ -101,7 +104,7 @@ def minimize(
 
 
 def default_recipe(vectorized: bool, executor: Any) -> str:
-    return "auto-parallel" if vectorized or executor is not None else "auto"
+    return DEFAULTS[bool(vectorized) or executor is not None]
 
 
 class _Run:

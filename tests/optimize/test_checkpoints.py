@@ -261,8 +261,8 @@ def shifted_by(shift):
         ({"integrality": True}, "`integrality`"),
         ({"constraints": LinearConstraint([1, 1, 1], 0, 9)}, "`constraints`"),
         ({"seed": 1}, "`seed`"),
-        ({"recipe": "xnes"}, 'another recipe, "active-cma-es", which differs in memory'),
-        ({"recipe": TEN}, "differs in selection"),
+        ({"recipe": "xnes"}, 'another recipe, "auto", which differs in base'),
+        ({"recipe": sf.recipe("auto").replace(selection={"offspring": 10})}, "in selection"),
         ({"fun": problems.rosenbrock}, "another problem"),
         ({"fun": shifted_by(2)}, "another problem"),
     ],
@@ -275,6 +275,19 @@ def test_the_checkpoint_of_another_problem_is_refused_and_kept(path, change, mes
         with pytest.raises(sf.CheckpointError, match=message):
             sf.minimize(**{**call, **change, "max_evals": budget})
     assert path.read_bytes() == content
+
+
+def test_an_unnamed_recipe_is_the_default_that_the_checkpoint_holds(path):
+    sf.minimize(sphere, X0, seed=0, max_evals=20, checkpoint=path)
+    resumed = sf.minimize(sphere, X0, seed=0, max_evals=40, checkpoint=path, vectorized=True)
+    assert resumed.recipe.name == "auto"
+    assert_same_result(resumed, sf.minimize(sphere, X0, seed=0, max_evals=40))
+
+
+def test_an_unnamed_recipe_does_not_stand_for_a_named_one(path):
+    sf.minimize(sphere, X0, recipe="xnes", max_evals=20, checkpoint=path)
+    with pytest.raises(sf.CheckpointError, match='another recipe, "xnes"'):
+        sf.minimize(sphere, X0, max_evals=40, checkpoint=path)
 
 
 def test_other_arguments_are_another_problem(path):

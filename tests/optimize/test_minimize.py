@@ -29,9 +29,9 @@ def test_the_result():
     result = sf.minimize(lambda x, a, b: sphere(x - a) + b, [0, 0], args=(1, 5), seed=0)
     assert isinstance(result, OptimizeResult)
     assert result.success is True
-    assert result.recipe == sf.recipe("active-cma-es")
+    assert result.recipe == sf.recipe("auto")
     assert (type(result.fun), type(result.nfev), type(result.nit)) == (float, int, int)
-    assert result.nfev == 1 + 6 * result.nit
+    assert 0 < result.nit < result.nfev
     np.testing.assert_allclose([result.x, result.recommended], 1, atol=1e-6)
     assert "history" not in result
 
@@ -42,7 +42,7 @@ def test_success_with_a_target_means_that_it_was_reached():
     missed = sf.minimize(lambda x: sphere(x) + 1, [1, 1], target=0, seed=0)
     assert not missed.success
     assert "target 0 was not reached" in missed.message
-    assert sf.minimize(sphere, [0, 0], target=0).nfev == 1
+    assert sf.minimize(sphere, [0, 0], target=0, recipe=TEN).nfev == 1
 
 
 @every_recipe
@@ -297,7 +297,7 @@ def test_a_bad_option_is_refused_before_any_evaluation(options, message):
 
 def test_the_history_is_in_the_users_coordinates():
     options = {"bounds": [(0, 1e-3), (4, 4), (0, 1e3)], "history": True, "seed": 0}
-    result = sf.minimize(sphere, [5e-4, 4, 500], max_evals=61, **options)
+    result = sf.minimize(sphere, [5e-4, 4, 500], recipe="active-cma-es", max_evals=61, **options)
     assert result.history["evaluations"].tolist() == list(range(7, 62, 6))
     assert result.history["best_so_far"][-1] == result.fun
     np.testing.assert_allclose(result.history["center"][0], [5e-4, 4, 500])

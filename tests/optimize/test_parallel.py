@@ -22,6 +22,7 @@ OPTIONS = {
     "bounds": [(-4, 4)] * 3,
     "constraints": LinearConstraint([1, 1, 0], 1, 9),
     "seed": 0,
+    "recipe": "auto-parallel",
 }
 
 
