@@ -401,6 +401,8 @@ def main():
     warnings.showwarning = lambda *_: None  # pycma turns its own warnings on again.
     if hasattr(os, "sched_setaffinity"):  # JAX takes its number of threads from this.
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    for module in ("cma", "cmaes", "modcma", "pypop7.optimizers.es.cmaes", "optuna"):
+        importlib.import_module(module)  # No turn pays for an import.
     packages = ("numpy", "scipy", "cma", "cmaes", "modcma", "pypop7", "evosax", "jax", "optuna")
     print(f"Python {platform.python_version()},", ", ".join(f"{p} {version(p)}" for p in packages))
     print()
