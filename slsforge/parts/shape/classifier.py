@@ -5,7 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from slsforge.core.lesson import Lesson
-from slsforge.core.model import Array, Counts, Setup
+from slsforge.core.model import Array, Counts, Setup, Sizes
 from slsforge.core.operators import Dense, Operator, spectral
 from slsforge.core.part import Features, part
 from slsforge.core.slots import Shape
@@ -54,6 +54,10 @@ class Classifier(Classifying, Shape):
             return np.sqrt(memory.growth(change))
 
         return Dense(state.matrix @ spectral(stretches, fit.curvature))
+
+    def suggested_rate(self, sizes: Sizes) -> float:
+        """All selected points count alike, whatever weights `usage` gives them."""
+        return super().suggested_rate(sizes._replace(mu_eff=sizes.selected))
 
     def suits(self, n: int, features: Features) -> Counts:
         offspring = max(40, n * (n + 3)) if "no-memory" in features.gives else 4 * n
