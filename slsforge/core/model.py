@@ -50,13 +50,13 @@ class Start(NamedTuple):
 class Circumstances(NamedTuple):
     """What a start can know: the `evaluations` of each run so far, and the factor on λ.
 
-    The values are `distorted` if variables are rounded, or if a merit stands in for f under
-    constraints. They then rank the points, but no smooth and lasting function fits them.
+    The values are `distorted` by "rounding" of variables, or by "constraints", under which a merit
+    stands in for f. They then rank the points, but no smooth and lasting function fits them.
     """
 
     evaluations: Any = 0
     population: float = 1.0
-    distorted: bool = False
+    distorted: tuple[str, ...] = ()
 
 
 class Setup(NamedTuple):

@@ -33,7 +33,7 @@ class Search:
         sigma: Any,
         seeds: Sequence[np.random.SeedSequence],
         patient: bool = False,
-        distorted: bool = False,
+        distorted: tuple[str, ...] = (),
     ) -> None:
         self.distorted, self.thrifty = distorted, False
         self.recipe, self.seeds, self.patient = recipe, list(seeds), patient
@@ -167,7 +167,7 @@ class Search:
 
     @classmethod
     def restored(
-        cls, recipe: Recipe, snapshot: dict[str, Any], distorted: bool = False
+        cls, recipe: Recipe, snapshot: dict[str, Any], distorted: tuple[str, ...] = ()
     ) -> "Search":
         def reasons(stored: Any) -> tuple[Reason, ...]:
             return tuple(Reason(*reason) for reason in stored)

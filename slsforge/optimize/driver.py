@@ -41,8 +41,9 @@ class Driver:
     ) -> None:
         self.space, self.constraints, self.runs = space, constraints, len(seeds)
         self.frame = Frame(space, self.runs)
-        centers, distorted = self.frame.first_centers(space.x0), space.rounded or constraints.each
-        self.search = Search(recipe, centers, self.frame.sigma, seeds, distorted=bool(distorted))
+        centers = self.frame.first_centers(space.x0)
+        distorted = ("rounding",) * space.rounded + ("constraints",) * bool(constraints.each)
+        self.search = Search(recipe, centers, self.frame.sigma, seeds, distorted=distorted)
         self.best = Best(space.x0, constraints)
         self.recorder = Recorder(recipe, self.search.batch) if history else None
         self.lagrangians: dict[int, Lagrangian] = {}

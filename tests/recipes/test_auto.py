@@ -98,6 +98,7 @@ def test_ten_thousand_variables():
         tasks.constrained()["g06"],
         tasks.constrained()["spring"],
         tasks.mixed_integer()["ellipsoid, in a box, 5 + 5"],
+        tasks.mixed_integer()["sphere and leading ones, 10 + 10"],
     ],
 )
 def test_real_problems(task):

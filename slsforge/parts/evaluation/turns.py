@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import attrs
+import numpy as np
 
 from slsforge.core.generation import Generation, Sampling
 from slsforge.core.model import Array, Model, Setup
@@ -105,6 +106,7 @@ class TakingTurns(Evaluation):
 class Allowance(NamedTuple):
     left: int
     first: Any
+    rounded: bool
 
 
 @part("at-first")
@@ -112,6 +114,8 @@ class AtFirst(TakingTurns):
     """Uses one part for a run's first evaluations, over all its starts, and another from then on.
 
     A model pays while evaluations are few. A run that goes on for long has a cheap objective.
+    A model of rounded variables that has not finished by then may have spoiled the shape, so a
+    `portfolio` starts again.
     """
 
     first: Evaluation = nested("surrogate", "evaluation", "The part for the first evaluations.")
@@ -123,27 +127,30 @@ class AtFirst(TakingTurns):
     def begin(self, setup: Setup) -> Allowance:
         spent, _, distorted = setup.circumstances
         allowed = min(self.evaluations, self.if_distorted) if distorted else self.evaluations
-        return Allowance(allowed - int(spent), self.first.init(setup))
+        return Allowance(allowed - int(spent), self.first.init(setup), "rounding" in distorted)
 
     def open(
         self, own: Allowance, offspring: Population, sampling: Sampling
     ) -> tuple[Allowance, Request | None]:
         if own.left <= 0:
-            return Allowance(own.left, None), None
+            return own._replace(first=None), None
         first, request = self.first.request(own.first, offspring, sampling)
-        return Allowance(own.left, first), request
+        return own._replace(first=first), request
 
     def answer(
         self, own: Allowance, offspring: Population, values: Array, sampling: Sampling
     ) -> tuple[Allowance, Request | Population]:
         first, outcome = self.first.receive(own.first, offspring, values, sampling)
-        return Allowance(own.left - len(values), first), outcome
+        return own._replace(left=own.left - len(values), first=first), outcome
 
     def close(self, own: Allowance, generation: Generation) -> Allowance:
-        return Allowance(own.left, self.first.update(own.first, generation))
+        return own._replace(first=self.first.update(own.first, generation))
 
     def steer(self, own: Allowance, generation: Generation) -> Model:
         return self.first.revise(own.first, generation)
 
     def shares(self, own: Allowance) -> Mapping[str, Array]:
-        return {} if own.first is None else self.first.publish(own.first)
+        if own.first is None:
+            return {"misled": np.False_}
+        misled = own.rounded and own.left <= 0
+        return {**self.first.publish(own.first), "misled": np.bool_(misled)}

@@ -85,6 +85,8 @@ class Portfolio(IncreasingPopulation):
         ):
             if in_any(held >= 2):
                 reasons[reason] = (held >= 2) | reasons.get(reason, False)
+        if in_any(misled := generation.published.get("misled", False)):
+            reasons[why.MISLED] = misled
         return reasons
 
     def restart(self, attempts: Sequence[Attempt], random: Stream) -> Start | None:

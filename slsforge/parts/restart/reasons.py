@@ -26,6 +26,7 @@ NO_VALID_VALUE = Reason(
     "no-valid-value", "No value was valid for many generations: all were NaN or +inf."
 )
 DIVERGED = Reason("diverged", "The search diverged: the objective may have no lower bound.")
+MISLED = Reason("misled", "The integer variables have misled the model of the objective.")
 MAX_GENERATIONS = Reason(
     "max-generations",
     "The run was still creeping, or had diverged slowly, when it reached "
