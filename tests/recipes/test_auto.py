@@ -57,6 +57,22 @@ def test_without_a_budget_many_minima_end_the_run_too():
     assert result.restarts <= 5
 
 
+def test_without_a_budget_noise_ends_the_run_once_two_starts_stagnate():
+    random = np.random.default_rng(0)
+    result = sf.minimize(lambda x: sphere(x - 1) + 0.1 * random.normal(), [0.0], 1, seed=1)
+    assert (result.success, result.stop) == (False, ("stagnation",))
+    assert result.nfev < 10_000
+
+
+def test_predicted_values_are_no_evidence_of_a_collapse():
+    def in_a_ball(x):
+        return np.where(sphere(x) > 1, np.inf, sphere(x - 0.3))
+
+    result = sf.minimize(in_a_ball, np.zeros(3), 1, vectorized=True, seed=0)
+    assert result.fun < 1e-20
+    assert result.success
+
+
 def test_a_large_budget_is_not_spent_on_a_single_minimum():
     result = sf.minimize(lambda x: sphere(x - 1) + 5, np.zeros(4), max_evals=10**6, seed=1)
     assert (result.success, result.restarts) == (True, 4)

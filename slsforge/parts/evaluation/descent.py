@@ -147,7 +147,7 @@ class Descent(TakingTurns):
         return generation.next_model._replace(center=own.guide.center, step=own.guide.step)
 
     def shares(self, own: Descending) -> Mapping[str, Any]:
-        return {"model_axes": own.guide and own.guide.axes}
+        return {"model_axes": own.guide and own.guide.axes, "predicted": own.guide is not None}
 
     def gives(self) -> Collection[str]:
         return ("model-axes",)

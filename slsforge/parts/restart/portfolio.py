@@ -41,7 +41,7 @@ class Portfolio(IncreasingPopulation):
     `growth` times as many each time. The kind that found the best value gets `lead` times the
     evaluations of the other. A start ends as soon as it cannot catch up. The run ends when 5 starts
     have found the best minimum, and 3 more for each that has not. With neither a budget nor a
-    target, it ends when 2 have, or after 6 starts.
+    target, it ends when 2 have, when 2 have stagnated, or after 6 starts.
     """
 
     patience: int = count("10 + n / 5", "Generations of tied values that end a start.")
@@ -68,6 +68,9 @@ class Portfolio(IncreasingPopulation):
 
     def update(self, state: Haste, generation: Generation) -> Haste:  # type: ignore[override]
         stopping, values = super().update(state.stopping, generation), generation.values.T
+        if generation.published.get("predicted"):
+            # Values that a model has lined up behind the best point win as if on a slope.
+            stopping = stopping._replace(wins=state.stopping.wins)
         if not state.trusted or len(values) < 3:
             return state._replace(stopping=stopping)
         low, spread = values[0], values[3 * len(values) // 4] - values[0]
@@ -100,7 +103,12 @@ class Portfolio(IncreasingPopulation):
         others = len(seeing) - len(agreeing)
         if len(agreeing) >= 5 + 3 * others:
             return None
-        notes, optional = (np.inf, best.value), len(agreeing) >= 2 or len(seeing) >= 6
+        # Under noise no two starts agree, and each wide one takes twice as long to stagnate.
+        stagnant = sum(why.STAGNATION in a.reasons for a in seeing)
+        notes, optional = (
+            (np.inf, best.value),
+            max(len(agreeing), stagnant) >= 2 or len(seeing) >= 6,
+        )
         share = 1 / self.lead if _is_wide(agreeing[0]) else self.lead
         if len(seeing) < 3 or _spent(local) < min(share * _spent(wide), self.most_local):
             middle = np.mean([attempts[0].start.center, *(a.center for a in seeing)], axis=0)
