@@ -46,6 +46,7 @@ class Loop:
         self.offspring: Population | None = None
         self.request: Request | None = None
         self.published: dict[str, Array] = {}
+        self._weighted = not self.parts.shape.all_reads().isdisjoint(("weights", "signed-weights"))
         self._by_rank: dict[tuple[int, int], Weights] = {}
 
         sigma = np.full(runs.shape, start.sigma, dtype=float)[()]
@@ -162,8 +163,9 @@ class Loop:
         return weights
 
     def _teach(self, generation: Generation) -> Any:
-        """The shape's new state. Where no point has a weight, it stays as it is."""
-        parts, old, teaching = self.parts, self.states["shape"], generation.weights.teaching
+        """The shape's new state. One that reads weights, where no point has any, stays as it is."""
+        parts, old = self.parts, self.states["shape"]
+        teaching = generation.weights.teaching if self._weighted else None
         if teaching is not None and not in_any(teaching):
             return old
         generation.slot = "shape"

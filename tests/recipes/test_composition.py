@@ -38,7 +38,7 @@ PROBES = {
     "center": ["mean", {"part": "mean", "rate": 0.5}],
     "step": ["constant", {"part": "constant", "variance_factor": 2}],
     "reference": ["previous-center", "selected-mean"],
-    "shape": ["fixed", "full"],
+    "shape": ["fixed", "full", "with-path"],
 }
 
 
