@@ -95,7 +95,7 @@ class Search:
             attempt = Attempt(self._starts[run], loop.sizes, spent, reasons, center, value)
             start = self._next_start(loop, run, attempt)
             if start is None:
-                self.stops[run] = reasons
+                self.stops[run] = _verdict(attempt, self.attempts[run])
             else:
                 self.attempts[run].append(attempt)
                 self._starts[run], self._evaluations[run], restarting[row] = start, 0, True
@@ -192,3 +192,10 @@ class Search:
             search.loops.append(search._loop(members, ready))
             search.loops[-1].restore(stored)
         return search
+
+
+def _verdict(last: Attempt, earlier: Sequence[Attempt]) -> tuple[Reason, ...]:
+    """A last start that has failed does not undo a better one that converged."""
+    best = min((a for a in earlier if a.value <= last.value), key=lambda a: a.value, default=last)
+    ours, theirs = (any(reason.converged for reason in a.reasons) for a in (last, best))
+    return best.reasons if theirs and not ours else last.reasons

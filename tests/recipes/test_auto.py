@@ -120,3 +120,14 @@ def test_ten_thousand_variables():
 def test_real_problems(task):
     options = {"target": task.target, "max_evals": 6000, "seed": 1}
     assert sf.minimize(*task[:3], **task.options, **options).success
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_a_constant_other_than_zero_is_no_success(vectorized):
+    result = sf.minimize(lambda x: 1 + 0 * sphere(x), np.zeros(3), seed=0, vectorized=vectorized)
+    assert (result.stop, result.success) == (("constant",), False)
+
+
+def test_a_last_start_on_a_plateau_does_not_undo_the_best():
+    result = sf.minimize(lambda x: sphere(x) // 1, np.full(3, 3.1), 0.01, seed=0)
+    assert (result.fun, result.success) == (0, True)

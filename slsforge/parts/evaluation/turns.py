@@ -149,7 +149,7 @@ class AtFirst(TakingTurns):
     def steer(self, own: Allowance, generation: Generation) -> Model:
         return self.first.revise(own.first, generation)
 
-    def shares(self, own: Allowance) -> Mapping[str, Array]:
+    def shares(self, own: Allowance) -> Mapping[str, Any]:
         if own.first is None:
             return {"misled": np.False_}
         misled = own.rounded and own.left <= 0

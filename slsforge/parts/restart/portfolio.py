@@ -76,6 +76,7 @@ class Portfolio(IncreasingPopulation):
         low, spread = values[0], values[3 * len(values) // 4] - values[0]
         hopeless = spread < self.hopeless * (low - stopping.watch.limits.rival)
         resolved = (spread < RESOLVED * abs(low)) & (stopping.watch.width < 1e-3)
+        resolved &= stopping.watch.ties.varied
         return Haste(
             stopping, (state.hopeless + 1) * hopeless, (state.resolved + 1) * resolved, True
         )
