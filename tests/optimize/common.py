@@ -1,9 +1,13 @@
 """The recipes that every row is tried on, and objectives that keep a log."""
 
+import subprocess
+import sys
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.optimize import LinearConstraint
 
 import slsforge as sf
 
@@ -92,3 +96,16 @@ def assert_same_result(one, other):
 def few_generations(recipe, n, count=6):
     """A budget for so many generations, and for at least 60 evaluations."""
     return max(60, count * len(sf.Optimizer(recipe, np.zeros(n), seed=0).ask()))
+
+
+X0 = [3.0, 2.0, 1.0]
+EVERYTHING = {
+    "bounds": [(-4, 4), (None, 5), (0, 9)],
+    "integrality": [0, 0, 1],
+    "constraints": LinearConstraint([1, 1, 0], 1, 9),
+}
+ROOT = Path(__file__).parents[2]
+
+
+def python(code, *arguments):
+    return subprocess.run([sys.executable, "-c", code, *map(str, arguments)], cwd=ROOT).returncode
