@@ -117,10 +117,10 @@ def test_an_offspring_takes_point_step_and_deviations_from_the_same_parent():
     still = {"strength": 1e-9}
     (loop,) = Search(sf.recipe("fast-es"), np.ones(3), 1.0, run_seeds(1, 1)).loops
     parents = loop.tell(sphere(loop.ask().points)).population.rows(0, 30)
-    loop.parts = loop.parts._replace(
-        step=loop.parts.step.replace(**still), shape=loop.parts.shape.replace(**still)
-    )
-    born = loop.sample(1000)
+    unmutating = sf.recipe("fast-es").replace(step=still, shape=still)
+    (twin,) = Search(unmutating, np.ones(3), 1.0, run_seeds(1, 1)).loops
+    twin.restore(loop.snapshot())
+    born = twin.sample(1000)
 
     def genes(population, points):
         return np.column_stack((points, population.traits["step"], population.traits["deviations"]))
