@@ -117,7 +117,7 @@ class View:
             base = position("recipe", baseline, results.names)
         others = np.arange(len(scores)) != base
         means = scores.mean(axis=(1, 2))
-        low, high = statistics.mean_interval(scores)
+        low, high = np.clip(statistics.mean_interval(scores), 0, 1)
         solved = np.isfinite(results.runtimes[..., -1][:, self.column, self.groups[group]])
         # All recipes share instances, starts and seeds, so their runs pair up.
         sides, p = statistics.signed_rank_test((scores - scores[base]).reshape(len(scores), -1))
@@ -155,18 +155,11 @@ class View:
         members = [at for at, one in enumerate(recipes) if one.factors and one.family == family]
         if len(members) < 2:
             return None
-        scores = self.scores(group)[members]
-        count, problems, trials = scores.shape
-        noise = 0.0
-        if trials > 1:
-            # What all recipes share, such as an easy instance, does not separate them.
-            variances = (scores - scores.mean(axis=0)).var(axis=-1, ddof=1)
-            noise = variances.mean() / (problems * trials) * count / (count - 1)
         answers = {
             question: [recipes[member].factors[question] for member in members]
             for question in recipes[members[0]].factors
         }
-        return attribute(answers, scores.mean(axis=(1, 2)), noise)
+        return attribute(answers, self.scores(group)[members])
 
     def path(self, index: int = 0, group: str = ALL) -> list[Step]:
         """The study's path of that index, in the order of changes that scores best on the way."""

@@ -5,6 +5,10 @@ question's share is therefore its Shapley value: what it adds to a linear model 
 averaged over all orders of adding the questions (Lindeman, Merenda and Gold 1980). A pair's share
 is what its combinations add to the model of all single questions. Every sum of squares is reduced
 by what as many parameters explain by chance, so that a question with many answers gains nothing.
+
+Recipes share their seeds, so the luck of two is not independent: those that differ in an answer
+with little effect have nearly the same runs. Each effect is therefore held against its own
+variation from run to run, as in an analysis of repeated measures (Greenhouse and Geisser 1959).
 """
 
 from __future__ import annotations
@@ -12,12 +16,13 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import attrs
 import numpy as np
 
 from slsforge.lab.problems import Array
-from slsforge.lab.statistics import holm
+from slsforge.lab.statistics import holm, pooled_freedom
 
 
 @attrs.frozen
@@ -46,27 +51,35 @@ class Attribution:
     noise: float
 
 
-def attribute(
-    answers: Mapping[str, Sequence[str]], scores: Array, noise: float = 0.0
-) -> Attribution | None:
-    """Split the variance of `scores`, one per recipe, among the questions in `answers`.
+class _Fit(NamedTuple):
+    """Sums of squares that `rank` columns explain: of the mean scores, and of their luck."""
 
-    `noise` is the variance of one score over repetitions of the study. The result is None if
-    nothing varies, or if there are too few recipes to tell answers from chance.
+    explained: float
+    luck: float
+    rank: int
+
+
+def attribute(answers: Mapping[str, Sequence[str]], scores: Array) -> Attribution | None:
+    """Split the variance between recipes among the questions in `answers`.
+
+    `scores` is (recipes, problems, runs). The result is None if nothing varies, or if there are
+    too few recipes or runs to tell answers from chance.
     """
-    from scipy.stats import chi2
-    from scipy.stats import f as fisher
+    from scipy.special import fdtrc
 
     coded = {name: np.unique(column, return_inverse=True) for name, column in answers.items()}
     codes = {name: code for name, (levels, code) in coded.items() if len(levels) > 1}
-    centered = scores - scores.mean()
-    total, count = float(centered @ centered), len(scores)
-    if not codes or np.ptp(scores) < 1e-12:
+    means, luck = scores.mean(axis=(1, 2)), _luck(scores)
+    centered = means - means.mean()
+    total, count = float(centered @ centered), len(means)
+    if not codes or np.ptp(means) < 1e-12:
         return None
     blocks = {name: _indicators(code) for name, code in codes.items()}
     design = np.hstack(list(blocks.values()))
     owner = np.repeat(np.arange(len(blocks)), [block.shape[1] for block in blocks.values()])
-    gram, moments = design.T @ design, design.T @ centered
+    observed = np.column_stack([centered, luck.reshape(count, -1)])
+    gram, moments = design.T @ design, design.T @ observed
+    luck_gram = moments[:, 1:] @ moments[:, 1:].T
 
     subsets = [
         frozenset(subset)
@@ -76,34 +89,43 @@ def attribute(
     fits = {}
     for subset in subsets:
         chosen = np.isin(owner, list(subset))
-        fits[subset] = _explained(gram[np.ix_(chosen, chosen)], moments[chosen], count)
-    everything = subsets[-1]
-    additive, additive_rank = fits[everything]
+        basis = _basis(gram, chosen, count)
+        explained, lucky = ((basis @ moments[:, 0]) ** 2).sum(), np.vdot(basis @ luck_gram, basis)
+        fits[subset] = _Fit(float(explained), float(lucky), len(basis))
+    additive = fits[subsets[-1]]
 
     # In a complete grid only the runs are random. In a sparse sample, so is what the model
     # leaves out, because it depends on which recipes were drawn.
     combinations = math.prod(int(code.max()) + 1 for code in codes.values())
     coverage = np.unique(np.array(list(codes.values())), axis=1).shape[1] / combinations
     complete = coverage >= 0.5
-    if not complete and count - 1 - additive_rank < additive_rank / 2:
+    if (luck.shape[-1] < 2) if complete else (count - 1 - additive.rank < additive.rank / 2):
         return None
 
-    def chance(explained: float, rank: int) -> float:
-        """The sum of squares that one more parameter explains by chance."""
-        freedom = count - 1 - rank
-        if freedom < 1:
-            return noise
-        return coverage * noise + (1 - coverage) * max(total - explained, 0.0) / freedom
+    def chance(term: _Fit, model: _Fit) -> float:
+        """The sum of squares that a term of a model explains by chance."""
+        if (freedom := count - 1 - model.rank) < 1:
+            return term.luck
+        residual = max(total - model.explained, 0.0) / freedom
+        return coverage * term.luck + (1 - coverage) * term.rank * residual
 
-    def test(gain: float, parameters: int, explained: float, rank: int) -> float:
-        if parameters < 1 or gain <= 1e-9 * total:
+    def added(columns: Array, given: np.ndarray) -> tuple[_Fit, tuple[float, float]]:
+        """What columns add to the `given` ones of the design, and the freedom of its luck."""
+        known = _basis(gram, given, count)
+        overlap = known @ (design.T @ columns)
+        new = columns.T @ columns - overlap.T @ overlap
+        basis = _basis(new, np.ones(len(new), bool), count)
+        along = basis @ (columns.T @ observed - overlap.T @ (known @ moments))
+        term = _Fit(float((along[:, 0] ** 2).sum()), float((along[:, 1:] ** 2).sum()), len(basis))
+        return term, _freedom(along[:, 1:].reshape(len(basis), *luck.shape[1:]))
+
+    def test(term: _Fit, freedom: tuple[float, float], model: _Fit) -> float:
+        if term.explained <= 1e-9 * total:
             return 1.0
-        ratio = gain / max(chance(explained, rank), 1e-12 * total)
-        if complete:
-            return float(chi2.sf(ratio, parameters))
-        return float(fisher.sf(ratio / parameters, parameters, count - 1 - rank))
+        freedom = freedom if complete else (term.rank, count - 1 - model.rank)
+        return float(fdtrc(*freedom, term.explained / max(chance(term, model), 1e-12 * total)))
 
-    worth = {subset: fit[0] - fit[1] * chance(*fit) for subset, fit in fits.items()}
+    worth = {subset: fit.explained - chance(fit, fit) for subset, fit in fits.items()}
     found = []
     for index, name in enumerate(blocks):
         shapley = sum(
@@ -111,23 +133,19 @@ def attribute(
             for subset in subsets
             if index not in subset
         ) / len(blocks)
-        without, without_rank = fits[everything - {index}]
-        p = test(additive - without, additive_rank - without_rank, additive, additive_rank)
+        p = test(*added(blocks[name], owner != index), additive)
         found.append(Share((name,), shapley / total, p))
 
-    inverse = np.linalg.pinv(gram, rcond=1e-10, hermitian=True)
-    coefficients = inverse @ moments
-    residuals = centered - design @ coefficients
+    everything = np.ones(len(owner), bool)
     for first, second in itertools.combinations(codes, 2):
-        cells = _indicators(codes[first] * count + codes[second])
-        overlap = design.T @ cells
-        new = cells.T @ cells - overlap.T @ inverse @ overlap
-        gain, parameters = _explained(new, cells.T @ residuals, count)
-        explained, rank = additive + gain, additive_rank + parameters
-        if parameters and (complete or count - 1 - rank >= 10):
-            share = (gain - parameters * chance(explained, rank)) / total
-            found.append(Share((first, second), share, test(gain, parameters, explained, rank)))
+        term, freedom = added(_indicators(codes[first] * count + codes[second]), everything)
+        model = _Fit(*np.add(additive, term).tolist())
+        if term.rank and (complete or count - 1 - model.rank >= 10):
+            share = (term.explained - chance(term, model)) / total
+            found.append(Share((first, second), share, test(term, freedom, model)))
 
+    basis = _basis(gram, everything, count)
+    coefficients = basis.T @ basis @ moments[:, 0]
     shares = [
         Share(entry.questions, max(entry.share, 0.0), float(p))
         for entry, p in zip(found, holm([entry.p for entry in found]), strict=True)
@@ -142,7 +160,7 @@ def attribute(
         questions=tuple(entry for entry in shares if len(entry.questions) == 1),
         pairs=tuple(entry for entry in shares if len(entry.questions) == 2),
         effects=effects,
-        noise=min(1.0, noise * (count - 1) / total),
+        noise=min(1.0, float((luck**2).sum()) / total),
     )
 
 
@@ -152,8 +170,35 @@ def _indicators(codes: np.ndarray) -> Array:
     return columns - columns.mean(axis=0)
 
 
-def _explained(gram: Array, moments: Array, count: int) -> tuple[float, int]:
-    """The sum of squares that a least-squares fit explains, and the rank of its columns."""
-    values, vectors = np.linalg.eigh(gram)
+def _basis(gram: Array, chosen: np.ndarray, count: int) -> Array:
+    """Rows of coefficients that combine the `chosen` columns into an orthonormal basis."""
+    values, vectors = np.linalg.eigh(gram[np.ix_(chosen, chosen)])
     kept = values > 1e-9 * count
-    return float(((moments @ vectors[:, kept]) ** 2 / values[kept]).sum()), int(kept.sum())
+    basis = np.zeros((kept.sum(), len(gram)))
+    basis[:, chosen] = (vectors[:, kept] / np.sqrt(values[kept])).T
+    return basis
+
+
+def _luck(scores: Array) -> Array:
+    """The runs' deviations, scaled so that their products sum to the covariance of mean scores.
+
+    With one run on each problem, the problems stand in for runs, which overstates the luck.
+    """
+    if scores.shape[-1] == 1:
+        scores = scores.swapaxes(1, 2)
+    _, problems, runs = scores.shape
+    # What all recipes share, such as an easy instance, does not separate them.
+    own = scores - scores.mean(axis=0)
+    return (own - own.mean(axis=-1, keepdims=True)) / (problems * math.sqrt(runs * (runs - 1)) or 1)
+
+
+def _freedom(luck: Array) -> tuple[float, float]:
+    """Both degrees of freedom of an F test, from a term's luck as (rank, problems, runs).
+
+    They are fewer if the luck lies in few directions (Box 1954), or in few problems.
+    """
+    covariance = np.tensordot(luck, luck, ((1, 2), (1, 2)))
+    squares = (covariance**2).sum()
+    directions = np.trace(covariance) ** 2 / squares if squares else 1.0
+    within = pooled_freedom((luck**2).sum(axis=(0, 2)), luck.shape[-1])
+    return float(directions), float(directions * within)

@@ -67,18 +67,18 @@ class Record:
 def relative_runtimes(traces: list[Array]) -> tuple[Array, Array]:
     """Runtimes and errors on a problem whose minimum is unknown, from every run's improvements.
 
-    The least value that any run found stands in for the minimum, and errors are in percent of its
-    distance to the median first value. Each trace has rows of (evaluations, value).
+    The least finite value that any run found stands in for the minimum, and errors are in percent
+    of its distance to the median first value. Each trace has rows of (evaluations, value).
     """
     first = np.full((len(traces), len(TARGETS) + 1), np.inf)
     errors = np.full(len(traces), np.inf)
-    traces = [trace[np.isfinite(trace[:, 1])] for trace in traces]
-    if found := [trace[:, 1] for trace in traces if len(trace)]:
-        least = min(values.min() for values in found)
-        gap = np.median([values[0] / 2 for values in found]) - least / 2 or 1.0
-        for index, trace in enumerate(traces):
-            with np.errstate(over="ignore"):
-                scaled = (trace[:, 1] / 2 - least / 2) / gap * TARGETS[0]
-            np.minimum.at(first[index], targets_reached(scaled), trace[:, 0])
-            errors[index] = scaled.min(initial=np.inf)
+    finite = [trace[np.isfinite(trace[:, 1]), 1] for trace in traces]
+    found = [values for values in finite if len(values)] or [np.zeros(1)]
+    least = min(values.min() for values in found)
+    gap = np.median([values[0] / 2 for values in found]) - least / 2 or 1.0
+    for index, trace in enumerate(traces):
+        with np.errstate(over="ignore"):
+            scaled = (trace[:, 1] / 2 - least / 2) / gap * TARGETS[0]
+        np.minimum.at(first[index], targets_reached(scaled), trace[:, 0])
+        errors[index] = max(0.0, scaled.min(initial=np.inf))
     return fill_runtimes(first[:, 1:]), errors

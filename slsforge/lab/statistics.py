@@ -87,18 +87,29 @@ def bootstrap_interval(statistic: Callable[[Array], Array], size: int) -> tuple[
     return low, high
 
 
+def pooled_freedom(variances: Array, runs: int) -> Array:
+    """Satterthwaite's (1946) degrees of freedom of a sum of variances, each from `runs` runs."""
+    with np.errstate(invalid="ignore"):
+        effective = variances.sum(axis=-1) ** 2 / (variances**2).sum(axis=-1)
+    return np.nan_to_num(effective, nan=1.0) * (runs - 1)
+
+
 def mean_interval(scores: Array) -> tuple[Array, Array]:
     """A 95% interval for the mean of (..., problems, runs), on these problems.
 
     Runs are resampled within each problem, since the problems are given and not drawn. One run
     says nothing about the spread, so its interval is NaN.
     """
+    from scipy.special import ndtri, stdtrit
+
     problems, runs = scores.shape[-2:]
     generator = np.random.default_rng(0)
     totals = sum(_resampled(one.__matmul__, runs, generator) for one in np.moveaxis(scores, -2, 0))
-    # The bootstrap's variance of a mean is too small by (runs − 1) / runs.
-    center = scores.mean(axis=(-2, -1))
-    widen = np.sqrt(runs / (runs - 1)) if runs > 1 else np.nan
+    # The bootstrap's variance of a mean is too small by (runs − 1) / runs, and it takes that
+    # variance for known, where Student's t does not (Hesterberg 2015).
+    center, freedom = scores.mean(axis=(-2, -1)), pooled_freedom(scores.var(axis=-1), runs)
+    student = stdtrit(freedom, _TAILS[1]) / ndtri(_TAILS[1])
+    widen = student * np.sqrt(runs / (runs - 1)) if runs > 1 else np.nan
     ends = np.quantile(totals, _TAILS, axis=-1) / (runs * problems)
     low, high = center + widen * (ends - center)
     return low, high

@@ -31,6 +31,19 @@ def test_a_ranking_finds_the_better_and_the_worse_among_many_equals():
     assert first.low < first.score < first.high
 
 
+@pytest.mark.parametrize(("runs", "verdict"), [(6, "unclear"), (7, "better")])
+def test_the_findings_say_when_no_test_can_succeed(runs, verdict):
+    whole = made_up([[0], [-3], [3]])
+    outline = attrs.evolve(
+        whole.outline, problems=whole.outline.problems[:1], instances=list(range(runs))
+    )
+    arrays = ("runtimes", "evaluations", "best", "errors", "stops")
+    cut = {name: getattr(whole, name)[:, :, :1, :runs] for name in arrays}
+    results = attrs.evolve(whole, outline=outline, **cut)
+    assert views(results)[0].ranking()[0].verdict == verdict
+    assert ("the test needs at least 7" in str(findings(results))) == (verdict == "unclear")
+
+
 def test_attribution_is_per_group():
     cells = [(step, shape) for step in range(3) for shape in range(4)]
     entrants = [

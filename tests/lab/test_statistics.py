@@ -32,6 +32,12 @@ def test_intervals_cover_the_true_mean():
     assert 0.9 < ((low < 2.5) & (high > 2.5)).mean() < 0.98
 
 
+@pytest.mark.parametrize("runs", [3, 5, 15])
+def test_intervals_cover_the_true_mean_of_a_few_runs_on_one_problem(runs):
+    low, high = statistics.mean_interval(np.random.default_rng(0).normal(size=(2000, 1, runs)))
+    assert 0.92 < ((low < 0) & (high > 0)).mean() < 0.97
+
+
 def test_one_run_gives_no_interval():
     assert np.isnan(statistics.mean_interval(np.ones((2, 6, 1)))).all()
 
@@ -74,3 +80,9 @@ def test_an_unknown_minimum_gives_runtimes_free_of_scale_and_offset():
     assert runtimes[:, 5].tolist() == [5, np.inf, np.inf]
     moved, _ = relative_runtimes([trace * [1, 2**-40] - [0, 1] for trace in traces])
     np.testing.assert_array_equal(moved, runtimes[:2])
+
+
+def test_minus_infinity_reaches_every_target_of_an_unknown_minimum():
+    traces = [np.array([[1, 8.0], [5, -np.inf]]), np.array([[1, 8.0], [7, 1.0]])]
+    runtimes, errors = relative_runtimes(traces)
+    assert (runtimes[:, -1].tolist(), errors.tolist()) == ([5, 7], [0, 0])

@@ -92,7 +92,8 @@ def _plot(view: View, shown: list[int], order: list[int]) -> Html:
         line = tag("path", d="M0 2h16", stroke=colour, stroke_width=1.4, stroke_dasharray=dashes)
         legend.append(tag("li", tag("svg", line, viewBox="0 0 16 4"), _link(view.results, index)))
     if background:
-        legend.append(tag("li", f"grey: {len(background)} of the other {len(rest):,}"))
+        some = f"{len(background)} of " * (background != rest)
+        legend.append(tag("li", f"grey: {some}the other {len(rest):,}"))
     alt = f"Share of targets reached against evaluations, {view.title}"
     image = tag("img", src=f"data:image/svg+xml;base64,{data}", alt=alt)
     return tag("figure", image, tag("ul", legend, class_="legend"))
@@ -170,7 +171,7 @@ def _attribution(family: str, by_group: dict[str, Attribution]) -> Html:
 
 
 def _signed(number: float) -> Html:
-    text = f"{number:+.3f}".replace("-", "−")
+    text = f"{number:+z.3f}".replace("-", "−")
     kind = "unclear" if abs(number) < 5e-4 else "better" if number > 0 else "worse"
     return tag("span", text, class_=kind)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import math
 from collections.abc import Iterator
 
 import attrs
@@ -79,7 +80,7 @@ def p_text(p: float) -> str:
 
 def interval_text(one: Standing | Step, sign: str = "") -> str:
     """The two ends of a 95% interval."""
-    return "unknown" if np.isnan(one.low) else f"{one.low:{sign}.3f} to {one.high:{sign}.3f}"
+    return "unknown" if np.isnan(one.low) else f"{one.low:{sign}z.3f} to {one.high:{sign}z.3f}"
 
 
 def _ranking(digest: Digest) -> Iterator[str]:
@@ -102,6 +103,13 @@ def _ranking(digest: Digest) -> Iterator[str]:
         f"better: {verdicts['better']:,}; worse: {verdicts['worse']:,}; "
         f"no clear difference: {verdicts['unclear']:,}."
     )
+    # The signed-rank test's least p is 2 / 2^pairs, before the correction over the recipes.
+    needed = math.floor(math.log2(2 * (len(ranking) - 1) / SIGNIFICANCE)) + 1
+    if (pairs := view.scores()[0].size) < needed:
+        yield (
+            f"No difference can be significant with so few runs: each recipe has {pairs}, "
+            f"and the test needs at least {needed}."
+        )
     leaders = collections.defaultdict(list)
     for group in list(view.groups)[1:]:
         means = view.scores(group).mean(axis=(1, 2))
@@ -115,7 +123,7 @@ def _ranking(digest: Digest) -> Iterator[str]:
 def _attribution(digest: Digest) -> Iterator[str]:
     for family, by_group in digest.attributions.items():
         if ALL not in by_group:
-            yield f"The {family} has too few different recipes to say which questions matter."
+            yield f"The {family} has too few recipes or runs to say which questions matter."
             continue
         found = by_group[ALL]
         clear = [share for share in found.questions if share.p < SIGNIFICANCE]
@@ -145,6 +153,6 @@ def _paths(digest: Digest) -> Iterator[str]:
         change = " with ".join(f"{slot} = {new}" for slot, (_, new) in top.changes.items())
         yield (
             f"From {results.names[mixtures.recipes[0]]} to {steps[-1].recipe} the score changes "
-            f"by {sum(step.gain for step in steps):+.3f}. The largest step is {change}: "
-            f"{top.gain:+.3f} (95% interval {interval_text(top, '+')})."
+            f"by {sum(step.gain for step in steps):+z.3f}. The largest step is {change}: "
+            f"{top.gain:+z.3f} (95% interval {interval_text(top, '+')})."
         )
