@@ -63,10 +63,13 @@ def progress_bar(name: str, done: int, total: int, shown: bool) -> Iterator[Call
         return
     from rich import progress
     from rich.console import Console
+    from rich.table import Column
 
     columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
+        progress.TextColumn(
+            "{task.description}", markup=False, table_column=Column(max_width=24, no_wrap=True)
+        ),
+        progress.BarColumn(20),
         progress.TaskProgressColumn(),
         progress.TimeElapsedColumn(),
         "spent,",

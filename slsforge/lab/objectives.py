@@ -12,6 +12,8 @@ from slsforge.lab.problems import Array, Problem, rotation
 
 #: Runs that end in an exception have a reason that starts so.
 FAILED = "error in the"
+#: An objective that wraps a script may give up with `sys.exit`.
+_RAISED = (Exception, SystemExit)
 
 
 def instance_of(problem: Problem, n: int, instance: int) -> tuple[Array, Array | None]:
@@ -23,7 +25,9 @@ def instance_of(problem: Problem, n: int, instance: int) -> tuple[Array, Array |
 
 def failure(where: str, error: BaseException) -> str:
     """An exception as a run's reason to stop."""
-    return " ".join(f"{FAILED} {where}: {type(error).__name__}: {error}".split())[:300]
+    said = " ".join(f"{FAILED} {where}: {type(error).__name__}: {error}".split())[:300]
+    # A program's output or a file's name may hold bytes that are no text, and no file can take.
+    return said.encode(errors="backslashreplace").decode()
 
 
 class Objectives:
@@ -75,7 +79,7 @@ class Objectives:
                 if mask.any():
                     out[mask] = _numbers(problem.function(points[mask]), mask.sum())
                 return
-            except Exception:  # Whose fault it is shows point by point.
+            except _RAISED:  # Whose fault it is shows point by point.
                 pass
         for row, column in np.argwhere(mask).tolist():
             if (run := int(runs[row])) in self.failures:
@@ -84,7 +88,7 @@ class Objectives:
             try:
                 value = problem.function(point[None] if problem.vectorized else point)
                 out[row, column] = value if isinstance(value, float) else _numbers(value, 1)[0]
-            except Exception as error:
+            except _RAISED as error:
                 self.failures[run] = failure("objective", error)
 
 

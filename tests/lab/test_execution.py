@@ -196,22 +196,32 @@ def test_a_users_part_that_raises_ends_its_own_runs_only(tmp_path):
     assert {*stops[0, 0], *stops[1].flat} == {"budget"}
 
 
+@pytest.mark.parametrize("kind", [OverflowError, SystemExit])
 @pytest.mark.parametrize("vectorized", [False, True])
-def test_an_objective_that_raises_ends_that_run_only(vectorized):
+def test_an_objective_that_raises_ends_that_run_only(vectorized, kind):
     def edgy(x):
         if np.any(x[..., 0] > 2.5):
-            raise OverflowError("off the edge")
+            raise kind("off the edge")
         return problems.sphere(x)
 
     problem = Problem("edgy", edgy, start=1.0, minimum=0.0, vectorized=vectorized)
     (arrays,) = execute(problems=problem, instances=12, batch=12)
-    assert set(arrays["stops"]) == {"solved", "error in the objective: OverflowError: off the edge"}
+    failed = f"error in the objective: {kind.__name__}: off the edge"
+    assert set(arrays["stops"]) == {"solved", failed}
 
 
 @pytest.mark.parametrize(("returned", "said"), [(None, "NoneType"), ("1", "str"), ([1, 2], "(2,)")])
 def test_a_value_that_is_no_number_is_named(returned, said):
     (arrays,) = execute(problems=lambda x: returned)
     assert all(said in stop for stop in arrays["stops"])
+
+
+def test_an_exception_with_bytes_that_are_no_text_reaches_the_table(tmp_path):
+    def garbled(x):
+        raise RuntimeError(os.fsdecode(b"no file caf\xe9"))
+
+    run_study(Study(recipes="cma-es", problems=garbled, instances=2), tmp_path, workers=1)
+    assert b"RuntimeError: no file caf" in table(tmp_path)
 
 
 def test_noise_reaches_the_recipe_but_not_the_record():
