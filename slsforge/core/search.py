@@ -16,6 +16,38 @@ from slsforge.core.slots import Attempt, Reason
 from slsforge.core.stream import Streams, child
 
 
+class Referee:
+    """Judges the starts of a run. A caller that knows more than their last values extends it."""
+
+    def review(self, loop: Loop, run: int, attempts: Sequence[Attempt]) -> Attempt:
+        """The last of `attempts`, which has just ended, as it is kept and shown to the recipe."""
+        return attempts[-1]
+
+    def best(self, run: int, attempts: Sequence[Attempt]) -> Attempt:
+        """The start that found the run's best point, with that point and its value."""
+        return min(attempts, key=lambda a: a.value if a.value < np.inf else np.inf)
+
+    def verdict(self, run: int, attempts: Sequence[Attempt]) -> tuple[Reason, ...]:
+        """The last start's reasons, unless they misstate whether the best point is a minimum.
+
+        It is one if the start that found it has converged, or another has in the same minimum.
+        """
+        best, last = self.best(run, attempts), attempts[-1]
+        witnesses = [best, *(a for a in attempts if agree(a, best, best.start.sigma))]
+        witness = next(filter(_has_converged, witnesses), best)
+        return (last if _has_converged(last) == _has_converged(witness) else witness).reasons
+
+
+def agree(one: Attempt, other: Attempt, sigma: float) -> bool:
+    """Whether two starts ended in one minimum, or in two that are equally deep."""
+    close = np.abs(one.center - other.center).max() < 1e-4 * sigma
+    return bool(close or abs(one.value - other.value) <= 1e-11 * abs(other.value) < np.inf)
+
+
+def _has_converged(attempt: Attempt) -> bool:
+    return any(reason.converged for reason in attempt.reasons)
+
+
 class Search:
     """The `loops` that hold the runs. Ask a loop, and tell its values to the search.
 
@@ -35,7 +67,7 @@ class Search:
         patient: bool = False,
         distorted: tuple[str, ...] = (),
     ) -> None:
-        self.distorted, self.thrifty = distorted, False
+        self.distorted, self.thrifty, self.referee = distorted, False, Referee()
         self.recipe, self.seeds, self.patient = recipe, list(seeds), patient
         self.batch, self.n = centers.shape[:-1], centers.shape[-1]
         plan(recipe, self.n, runs=len(seeds))
@@ -71,6 +103,13 @@ class Search:
             self._stop(loop, generation)
         return generation
 
+    def interrupted(self, run: int, reason: Reason) -> tuple[Reason, ...]:
+        """The verdict on a run if `reason` ends it now."""
+        if self.stops[run] or not (earlier := self.attempts[run]):
+            return self.stops[run] or (reason,)
+        cut = earlier[-1]._replace(reasons=(reason,), value=np.inf)
+        return self.referee.verdict(run, [*earlier, cut])
+
     def drop(self, runs: Iterable[int]) -> None:
         """End runs for good, and take them out of their loops."""
         dropped = np.zeros(len(self.seeds), dtype=bool)
@@ -93,9 +132,10 @@ class Search:
             value = float(np.atleast_2d(generation.values)[row, 0])
             spent = int(self._evaluations[run])
             attempt = Attempt(self._starts[run], loop.sizes, spent, reasons, center, value)
+            attempt = self.referee.review(loop, run, [*self.attempts[run], attempt])
             start = self._next_start(loop, run, attempt)
             if start is None:
-                self.stops[run] = _verdict(attempt, self.attempts[run])
+                self.stops[run] = self.referee.verdict(run, [*self.attempts[run], attempt])
             else:
                 self.attempts[run].append(attempt)
                 self._starts[run], self._evaluations[run], restarting[row] = start, 0, True
@@ -173,7 +213,7 @@ class Search:
             return tuple(Reason(*reason) for reason in stored)
 
         search = object.__new__(cls)
-        search.distorted, search.thrifty = distorted, False
+        search.distorted, search.thrifty, search.referee = distorted, False, Referee()
         search.recipe, search.batch, search.patient = recipe, snapshot["batch"], snapshot["patient"]
         search.seeds = [np.random.SeedSequence(e, spawn_key=key) for e, key in snapshot["seeds"]]
         search.attempts = [
@@ -192,10 +232,3 @@ class Search:
             search.loops.append(search._loop(members, ready))
             search.loops[-1].restore(stored)
         return search
-
-
-def _verdict(last: Attempt, earlier: Sequence[Attempt]) -> tuple[Reason, ...]:
-    """A last start that has failed does not undo a better one that converged."""
-    best = min((a for a in earlier if a.value <= last.value), key=lambda a: a.value, default=last)
-    ours, theirs = (any(reason.converged for reason in a.reasons) for a in (last, best))
-    return best.reasons if theirs and not ours else last.reasons

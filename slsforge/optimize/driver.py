@@ -6,7 +6,7 @@ import numpy as np
 
 from slsforge.core import tree
 from slsforge.core.generation import Generation
-from slsforge.core.loop import OUT_OF_RANGE, Loop
+from slsforge.core.loop import Loop
 from slsforge.core.model import Array
 from slsforge.core.population import Population
 from slsforge.core.recipe import Recipe
@@ -17,15 +17,13 @@ from slsforge.optimize.constraints import Constraints
 from slsforge.optimize.frame import Frame
 from slsforge.optimize.history import Recorder
 from slsforge.optimize.lagrangian import Lagrangian
+from slsforge.optimize.referee import BestPointReferee
 from slsforge.optimize.space import Space
-from slsforge.parts.restart.reasons import DIVERGED
 
 MERITS = ("value", "values")
 """The fields of a state that are rated again when the constraints' weights change."""
 RETREAT = 0.9
 """The factor on the step after a generation with no valid value."""
-RUNAWAY = 1e10
-"""The deviation, over sigma0, from which a model that breaks down has diverged."""
 
 
 class Driver:
@@ -45,6 +43,8 @@ class Driver:
         distorted = ("rounding",) * space.rounded + ("constraints",) * bool(constraints.each)
         self.search = Search(recipe, centers, self.frame.sigma, seeds, distorted=distorted)
         self.best = Best(space.x0, constraints)
+        self.referee = BestPointReferee(self.frame, self.best, constraints, self.runs)
+        self.search.referee = self.referee
         self.recorder = Recorder(recipe, self.search.batch) if history else None
         self.lagrangians: dict[int, Lagrangian] = {}
         self.finished = 0
@@ -56,6 +56,7 @@ class Driver:
         old = self.search
         centers, sigma = centers.reshape(*old.batch, -1), self.frame.sigma
         self.search = Search(old.recipe, centers, sigma, old.seeds, distorted=old.distorted)
+        self.search.referee = self.referee
 
     def outward(self, loop: Loop, points: Array) -> Array:
         """The user's points for a loop's. The start is x0 exactly, whatever the maps round."""
@@ -80,6 +81,7 @@ class Driver:
             if run not in self.lagrangians:
                 self.lagrangians[run] = Lagrangian(self.search.n, self.constraints.equal)
             real = slice(None) if needed is None else needed[row]
+            self.referee.see(run, outcomes[row][real])
             values[row][real] = self.lagrangians[run].rate(
                 outcomes[row][real], None if jumped is None else jumped[row][real]
             )
@@ -129,7 +131,6 @@ class Driver:
                     self._restarted(run, generation)
             if loop not in self.search.loops:
                 return
-            self._name_divergence(loop)
         if self.lagrangians:
             self._adapt(loop, generation)
         if not in_all(generation.values.T[0] < np.inf):
@@ -138,23 +139,10 @@ class Driver:
             self.frame.confine(loop)
 
     def _restarted(self, run: int, generation: Generation) -> None:
-        """The frame goes back to its first state, and the last start's center with it."""
-        attempts, frame = self.search.attempts[run], self.frame
-        if not frame.identity:
-            center = frame.outward(np.array(run), attempts[-1].center[None])[0]
-            attempts[-1] = attempts[-1]._replace(center=frame.first_centers(center))
         self._restarts[run] += 1
         self._earlier[run] += generation.number + 1
-        frame.reset(run)
+        self.frame.reset(run)
         self.lagrangians.pop(run, None)
-
-    @np.errstate(all="ignore")
-    def _name_divergence(self, loop: Loop) -> None:
-        """A model that runs away may break down before the recipe's own rule has noticed."""
-        stops, wide = self.search.stops, loop.model.deviations.max(axis=-1) / self.frame.sigma
-        for run in loop.runs.reshape(-1)[np.ravel(wide > RUNAWAY)].tolist():
-            if stops[run] == (OUT_OF_RANGE,):
-                stops[run] = (DIVERGED, OUT_OF_RANGE)
 
     def _retreat(self, loop: Loop) -> None:
         """A generation with no valid value ranks by chance, and would wander off for good.
@@ -222,6 +210,7 @@ class Driver:
             "search": self.search.snapshot(),
             "frame": self.frame.snapshot(),
             "best": self.best.standing,
+            "referee": self.referee.snapshot(),
             "history": self.recorder and self.recorder.snapshot(),
             "earlier": self._earlier,
             "lagrangians": {run: dict(vars(each)) for run, each in self.lagrangians.items()},
@@ -230,6 +219,8 @@ class Driver:
     def restore(self, snapshot: dict[str, Any]) -> None:
         recipe = self.search.recipe
         self.search = Search.restored(recipe, snapshot["search"], self.search.distorted)
+        self.search.referee = self.referee
+        self.referee.restore(snapshot["referee"])
         self.frame.restore(snapshot["frame"])
         self.best.restore(snapshot["best"])
         self.recorder = snapshot["history"] and Recorder.restored(recipe, snapshot["history"])

@@ -140,10 +140,14 @@ class _Run:
         while True:
             if self.reached:
                 return result.TARGET
-            if result.stops(driver)[0]:
+            probe = driver.referee.probe()
+            if probe is None and result.stops(driver)[0]:
                 return None
             if (left := self.budget - self.spent) <= 0:
                 return result.BUDGET
+            if probe is not None:
+                self._evaluate(probe[None], self._count_probe)
+                continue
             if points is None or not len(points):
                 points = self._ask()
             finished = driver.finished
@@ -218,6 +222,11 @@ class _Run:
             if measured is not None:
                 outcomes = self.optimizer._constrained(points, outcomes, measured, None)
             self.driver.best.add(points, outcomes)
+
+    def _count_probe(self, points: Array, values: Any, measured: Any = None) -> None:
+        if len(points):
+            self._count(points, values, measured)
+            self.driver.referee.probed()
 
     def _target_holds(self) -> bool:
         standing = self.driver.best.standing

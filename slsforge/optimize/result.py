@@ -7,6 +7,7 @@ import numpy as np
 
 from slsforge.core.slots import Reason
 from slsforge.optimize.driver import Driver
+from slsforge.parts.restart.reasons import DIVERGED, RAN_AWAY
 
 TARGET = Reason("target", "The target was reached.", converged=True)
 BUDGET = Reason("max-evals", "The budget of evaluations is spent.")
@@ -14,6 +15,7 @@ CALLBACK = Reason("callback", "The callback stopped the run.")
 FAILED = Reason("exception", "An exception ended the run.")
 ALL_FIXED = Reason("all-fixed", "The bounds fix every variable.", converged=True)
 
+EARLIER = "A start had converged at the best point before that."
 NO_VALUE = "No value was valid: the objective gave only NaN or +inf."
 INFEASIBLE = "No feasible point was found: x is the least violating one, and misses by {:.3g}."
 NOISY = "The values are noisy, so x may be a lucky sample: prefer `recommended`, the center."
@@ -29,7 +31,22 @@ class Stops(list[tuple[str, ...]]):
 def stops(driver: Driver) -> list[tuple[Reason, ...]]:
     if driver.space.fixed and driver.best.standing.evaluations.all():
         return [(ALL_FIXED,)] * driver.runs
-    return driver.search.stops
+    found = driver.search.stops
+    if found[0] and DIVERGED not in found[0] and driver.referee.ran_away():
+        return [(RAN_AWAY,)]
+    return found
+
+
+def _cut_short(driver: Driver, ending: Reason, target: float | None) -> tuple[Reason, ...]:
+    """The caller's reason to stop a single run, and what earlier starts had established."""
+    if ending not in (BUDGET, CALLBACK) or target is not None or not driver.best.standing.feasible:
+        return (ending,)
+    if driver.referee.ran_away():
+        return ending, RAN_AWAY
+    if driver.referee.probe() is not None:
+        return (ending,)
+    settled = [reason for reason in driver.search.interrupted(0, ending) if reason.converged]
+    return ending, *(reason._replace(message=EARLIER) for reason in settled[:1])
 
 
 def names(driver: Driver, reasons: Sequence[tuple[Reason, ...]]) -> Any:
@@ -42,7 +59,7 @@ def result(driver: Driver, ending: Reason | None = None, target: float | None = 
     from scipy.optimize import OptimizeResult
 
     search, standing = driver.search, driver.best.standing
-    reasons = stops(driver) if ending is None else [(ending,)] * driver.runs
+    reasons = stops(driver) if ending is None else [_cut_short(driver, ending, target)]
     noisy = any("noisy-values" in part.gives() for part in search.recipe.evaluation.walk())
     rows = zip(*(np.ravel(column).tolist() for column in standing[1:]), reasons, strict=True)
     success, messages = zip(*(_verdict(target, noisy, *row) for row in rows), strict=True)

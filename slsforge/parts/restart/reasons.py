@@ -26,6 +26,11 @@ NO_VALID_VALUE = Reason(
     "no-valid-value", "No value was valid for many generations: all were NaN or +inf."
 )
 DIVERGED = Reason("diverged", "The search diverged: the objective may have no lower bound.")
+RAN_AWAY = Reason(
+    "diverged",
+    "The search diverged: it stalled far from x0, and the values go on falling further out. The "
+    "objective may have no lower bound. If it has one, give each variable a sigma0 that fits it.",
+)
 MISLED = Reason("misled", "The integer variables have misled the model of the objective.")
 MAX_GENERATIONS = Reason(
     "max-generations",
