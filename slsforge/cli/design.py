@@ -31,13 +31,15 @@ def design(
         str | None, typer.Option(help='Evaluations of one run; by default "1000 * n".')
     ] = None,
     trials: Annotated[int, typer.Option(help="How many recipes to try.")] = 300,
-    max_evals: Annotated[int | None, typer.Option(help="A limit on all evaluations.")] = None,
+    max_evals: Annotated[
+        float | None, typer.Option(metavar="COUNT", help="A limit on all evaluations, such as 2e7.")
+    ] = None,
     baseline: Annotated[str, typer.Option(help="The recipe to beat.")] = "active-cma-es",
     vary: Annotated[
         list[str] | None, typer.Option(metavar="SLOT", help="Change only these; repeatable.")
     ] = None,
     test_instances: Annotated[int, typer.Option(help="Unseen instances for the gain.")] = 30,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same search.")] = 0,
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
     plugin: Plugins = None,

@@ -73,7 +73,7 @@ def design(
     dimensions: int | Sequence[int] = 5,
     budget: int | str = "1000 * n",
     trials: int = 300,
-    max_evals: int | None = None,
+    max_evals: float | None = None,
     baseline: RecipeLike = "active-cma-es",
     vary: Sequence[str] | None = None,
     test_instances: int = 30,
@@ -96,6 +96,8 @@ def design(
     for key, value in {"trials": trials, "test_instances": test_instances}.items():
         with under(key):
             whole(value, 2, 10_000)
+    with under("max_evals"):
+        limit = math.inf if max_evals is None else whole(max_evals, 1, 2**63)
     if out is not None and (Path(out).exists() or not Path(out).parent.is_dir()):
         raise ValueError(f"{out} exists already, or its folder does not. Choose another file.")
     study = Study(
@@ -119,10 +121,9 @@ def design(
         unseen = range(2 * seen + 1, 2 * seen + 1 + test_instances)
         per_instance = int(contest.budgets.sum()) * len(contest.study.problems)
         final = per_instance * ((FINALISTS + 1) * seen + 2 * test_instances)
-        limit = math.inf if max_evals is None else max_evals
         if limit < (least := final + 3 * seen * per_instance):
             raise ValueError(
-                f"max_evals is {max_evals:,}, but trying a recipe and testing the winner may take "
+                f"max_evals is {limit:,}, but trying a recipe and testing the winner may take "
                 f"{least:,}. Allow more, or lower the budget of one run."
             )
         space = RecipeSpace([base, *others], slots, study.dimensions[0])

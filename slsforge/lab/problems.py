@@ -281,6 +281,8 @@ def problem(name: str, folder: str | os.PathLike[str] = ".") -> Problem:
     if ":" in name:
         return Problem(name, import_function(name, folder))
     key = name.strip().lower().replace("_", "-")
+    if key.startswith("bbob"):
+        raise ValueError(f'"{name}": BBOB is for `study` and `design` only.')
     if key not in _BUILT_IN:
         (nearest,) = difflib.get_close_matches(key, _BUILT_IN, n=1, cutoff=0)
         raise ValueError(

@@ -84,5 +84,6 @@ def test_what_an_objective_prints_or_raises_stays_out_of_json(
 def test_a_mistake_is_one_line(command, tmp_path):
     (tmp_path / "lab_broken.py").write_text("\n1 / 0")
     assert "ZeroDivisionError" in command("design lab_broken:loss", code=2)
+    assert "max_evals is 10,000, but" in command("design sphere --max-evals 1e4", code=2)
     assert "Did you mean 'quick'" in command("study quik", code=2)
     assert "Did you mean 'bbob-separable'" in command("design bbob-seperable", code=2)

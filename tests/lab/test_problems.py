@@ -62,6 +62,7 @@ def test_lookup(tmp_path, monkeypatch):
     assert problems.problem("my_losses.py:loss").function(X) == 7
     for name, message in {
         "rosenbrok": 'Did you mean "rosenbrock"',
+        "bbob-f3": "BBOB is for `study`",
         "my_losses:los": 'Did you mean "loss"',
         "my_losses:size": "not a function",
         "no_such_module:loss": "no module",

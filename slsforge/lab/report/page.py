@@ -66,7 +66,9 @@ def _view(digest: Digest, anchor: str) -> Html:
     outline = view.results.outline
     order = [standing.index for standing in ranking]
     listed = [index for index in order if outline.recipes[index].family == "listed"]
-    shown = list(dict.fromkeys([outline.baseline, *order[:3], *listed, *order]))[:8]
+    # Recipes that ran exactly alike would hide each other's lines.
+    unlike = list({standing.score: standing.index for standing in reversed(ranking)}.values())[::-1]
+    shown = list(dict.fromkeys([outline.baseline, *unlike[:3], *listed, *unlike, *order]))[:8]
     return tag(
         "section",
         tag("h2", view.title, id=anchor),
