@@ -62,7 +62,7 @@ class Contest:
     def admits(self, recipe: Recipe) -> bool:
         """Whether a run of the recipe fits into the study's memory, in every dimension."""
         try:
-            return all(self._layout.runs_that_fit(recipe, n) for n in self._layout.dimensions)
+            return all(self._layout.largest_batch(recipe, n) for n in self._layout.dimensions)
         except RecipeError:
             return False
 

@@ -222,19 +222,20 @@ class Layout:
         usual = min(_FULL_BATCH, max(_SMALL_BATCH, math.prod(self.outline.shape) // 8))
         slices = []
         for recipe, dimension in np.ndindex(self.outline.shape[:2]):
-            fit = self.runs_that_fit(self.recipes[recipe], self.dimensions[dimension])
+            fit = self.largest_batch(self.recipes[recipe], self.dimensions[dimension])
             for (_, fast), pool in cells.items():
                 size = min(fit, self._batch or (usual if fast else _SLOW_BATCH))
                 pieces = np.array_split(pool, math.ceil(len(pool) / size))
                 slices += [Slice(recipe, dimension, piece) for piece in pieces]
         return slices
 
-    def runs_that_fit(self, recipe: Recipe, n: int) -> int:
-        """How many runs the study's memory holds. If none, this raises a `RecipeError`."""
+    def largest_batch(self, recipe: Recipe, n: int) -> int:
+        """The most runs to put together. If the memory holds none, this raises a `RecipeError`."""
         try:
-            size = plan(recipe, n, runs=0).footprint + _BYTES_PER_RUN
+            ready = plan(recipe, n, runs=0)
         except Exception:  # Its runs will fail in the same way, and that is their result.
             return _FULL_BATCH
+        size = ready.footprint + _BYTES_PER_RUN
         if any(getattr(one, "rotate", False) for one in self.problems):
             size += 8 * n * n
         if size > self._memory:
@@ -243,7 +244,9 @@ class Layout:
                 "Allow that much, or leave the recipe out.",
                 "memory",
             )
-        return int(self._memory // size)
+        fit = int(self._memory // size)
+        # Runs that go one by one gain nothing from a large batch, and leave other workers idle.
+        return fit if ready.batched else min(fit, self._batch or _SLOW_BATCH)
 
     def batch(self, piece: Slice) -> Batch:
         """The work that a slice stands for."""

@@ -237,3 +237,9 @@ def test_batches_keep_to_the_memory_limit():
     assert max(len(piece.cells) for piece in Layout(study).slices) * 8 * 300**2 < 32 * 2**20
     with pytest.raises(ValueError, match=r"memory: one run of cma-es at n = 3,000 needs"):
         _ = Layout(attrs.evolve(study, dimensions=3000)).slices
+
+
+def test_runs_that_gain_nothing_from_a_batch_are_shared_out_in_small_ones():
+    layout = Layout(Study(recipes=["cma-es", "auto"], problems="bbob"))
+    sizes = {(piece.recipe, len(piece.cells)) for piece in layout.slices}
+    assert sizes == {(0, 360), (1, 4)}
