@@ -74,17 +74,17 @@ class Moment:
 
     `number` counts generations from 0 at each start and restart, and is the same for all runs of
     a batch. `previous` is the last generation, ranked, or None. `published` holds the parts' named
-    arrays: this generation's from an earlier slot, the last one's from a later slot.
+    arrays: this generation's from an earlier slot, the last one's from a later slot. `count` is
+    the number of points at hand.
     """
 
-    def __init__(self, loop: "Loop", slot: str) -> None:
+    def __init__(self, loop: "Loop", slot: str, count: int) -> None:
         self.model: Model = loop.model
         self.sizes: Sizes = loop.sizes
         self.number: int = loop.number
         self.previous: Population | None = loop.previous
         self.published: dict[str, Array] = loop.published
-        self.slot = slot
-        self._loop = loop
+        self.slot, self.count, self._loop = slot, count, loop
 
     @property
     def random(self) -> Stream:
@@ -94,10 +94,6 @@ class Moment:
 
 class Sampling(Moment):
     """What a part sees while `count` points are drawn, evaluated and selected."""
-
-    def __init__(self, loop: "Loop", slot: str, count: int) -> None:
-        Moment.__init__(self, loop, slot)
-        self.count = count
 
     @lazy
     def parents(self) -> Array | None:
@@ -134,14 +130,16 @@ class Generation(Moment):
     states: dict[str, Any]
 
     def __init__(self, loop: "Loop", ranked: Population, selected_count: int) -> None:
-        Moment.__init__(self, loop, "")
+        Moment.__init__(self, loop, "", ranked.values.shape[-1])
         self.published = self.published.copy()
-        self.population, self.selected_count = ranked, selected_count
+        self.population, self.selected_count = ranked, min(selected_count, self.count)
         self.points, self.values, self.traits = ranked.points, ranked.values, ranked.traits
         self.steps, self.draws = ranked.steps, ranked.draws
         self._shared: dict[Any, Any] = {}
         if ranked.plain:
             self.whitened = ranked.draws
+            if self.model.law.gaussian:
+                self.gaussian = ranked.draws
 
     @property
     def selected(self) -> Array:

@@ -20,7 +20,7 @@ class Vectors:
     """
 
     def __init__(
-        self, operator: Operator, *, plain: Array | None = None, whitened: Array | None = None
+        self, operator: Operator, plain: Array | None = None, whitened: Array | None = None
     ) -> None:
         self.operator = operator
         if plain is not None:
@@ -104,13 +104,12 @@ class Lesson:
             if reference.ndim < generation.points.ndim:
                 reference = reference[..., None, :]
             steps = (generation.points - reference) / generation.step_sizes[..., None]
-            vectors = Vectors(shape, plain=steps)
-        elif generation.population.plain:
-            vectors = Vectors(shape, plain=generation.steps, whitened=generation.draws)
+            vectors = Vectors(shape, steps)
         else:
-            vectors = Vectors(shape, plain=generation.steps)
+            draws = generation.draws if generation.population.plain else None
+            vectors = Vectors(shape, generation.steps, draws)
         # A blend assumes Gaussian lengths, and diverges on heavy tails.
-        if self.memory.keeps and (law.switched or not law.base.gaussian):
+        if self.memory.keeps and not law.gaussian:
             vectors = Vectors(shape, whitened=law.to_gaussian(vectors.whitened))
         if self.persistent:
             return vectors

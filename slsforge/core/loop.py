@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import attrs
 import numpy as np
 
 from slsforge.core import tree
@@ -14,7 +15,7 @@ from slsforge.core.part import Part
 from slsforge.core.plan import Plan
 from slsforge.core.population import Offspring, Origin, Population, Request
 from slsforge.core.runs import in_all, in_any
-from slsforge.core.slots import Proposing, Reason
+from slsforge.core.slots import Proposing, Reason, Shape
 from slsforge.core.stream import Streams
 
 LARGEST, SMALLEST = 1e145, 1e-145
@@ -68,6 +69,8 @@ class Loop:
             if (part := getattr(self.parts, slot)).__class__.propose is not Proposing.propose
         ]
         self._idle = {slot for slot, part in self._slots() if part.__class__.update is Part.update}
+        self._shape_learns = self.parts.shape.__class__.learn is not Shape.learn
+        self._last_to_learn = [s for s in ("memory", "base", "switch") if s not in self._idle]
 
     @np.errstate(all="ignore")
     def ask(self, count: int | None = None) -> Request:
@@ -105,50 +108,46 @@ class Loop:
 
     def learn(self, offspring: Population) -> Generation:
         """Select among evaluated offspring, and put the questions one after the other."""
-        parts, states = self.parts, dict(self.states)
+        parts, states, idle = self.parts, self.states.copy(), self._idle
         generation = self._select(offspring)
+        published = generation.published
 
-        def update(slot: str, part: Any) -> Any:
-            generation.slot = slot
-            if states[slot] is None and slot in self._idle:
+        def update(slot: str) -> Any:
+            generation.slot, state = slot, states[slot]
+            if state is None and slot in idle:
                 return None
-            state = states[slot] = part.update(states[slot], generation)
+            part = getattr(parts, slot)
+            state = states[slot] = part.update(state, generation)
             if state is not None:
-                generation.published.update(part.publish(state))
+                published.update(part.publish(state))
             return state
 
         if states["evaluation"] is not None:
-            generation.published.update(parts.evaluation.publish(states["evaluation"]))
-        update("selection", parts.selection)
-        generation.weights = self._weigh(update("usage", parts.usage), generation)
-        generation.next_step = parts.step.next_step(update("step", parts.step), generation)
-        generation.next_center = parts.center.next_center(
-            update("center", parts.center), generation
-        )
-        generation.reference = parts.reference.point(
-            update("reference", parts.reference), generation
-        )
-        states["shape"] = self._teach(generation)
-        update("memory", parts.memory)
-        update("base", parts.base)
-        update("switch", parts.switch)
+            published.update(parts.evaluation.publish(states["evaluation"]))
+        update("selection")
+        generation.weights = self._weigh(update("usage"), generation)
+        generation.next_step = parts.step.next_step(update("step"), generation)
+        generation.next_center = parts.center.next_center(update("center"), generation)
+        generation.reference = parts.reference.point(update("reference"), generation)
+        if self._shape_learns:
+            states["shape"] = self._teach(generation)
+        for slot in self._last_to_learn:
+            update(slot)
         generation.next_model = self._model(states, generation.next_center, generation.next_step)
-        revised = parts.evaluation.revise(update("evaluation", parts.evaluation), generation)
-        generation.next_model = revised
-        reasons = parts.restart.reasons(update("restart", parts.restart), generation)
-        self._advance(states, generation, reasons)
+        generation.next_model = parts.evaluation.revise(update("evaluation"), generation)
+        self._advance(states, generation, parts.restart.reasons(update("restart"), generation))
         return generation
 
     def _select(self, offspring: Population) -> Generation:
-        size, (_, usual, selected, _) = offspring.size, self.sizes
+        size, (_, usual, selected, _) = offspring.values.shape[-1], self.sizes
         sampling = Sampling(self, "selection", size)
         ranked = self.parts.selection.rank(self.states["selection"], offspring, sampling)
         if selected < usual < size:  # A larger generation keeps the recipe's selection pressure.
             selected = selected * size // usual
-        return Generation(self, ranked, min(selected, ranked.size))
+        return Generation(self, ranked, selected)
 
     def _weigh(self, state: Any, generation: Generation) -> Weights:
-        counts = generation.values.shape[-1], generation.selected_count
+        counts = generation.count, generation.selected_count
         if (by_rank := self._by_rank.get(counts)) is None:
             by_rank = Weights(*self.parts.usage.by_rank(*counts))
             drawn = self.parts.base.correlation(counts[0])
@@ -178,10 +177,9 @@ class Loop:
 
     def _advance(self, states: dict[str, Any], generation: Generation, reasons: Any) -> None:
         """Take the next model. A run whose numbers are out of range keeps its last one."""
-        model = generation.next_model
-        variance = model.step * model.step * model.shape.trace
-        size = squared_length(model.center) + variance
-        sound = (size < LARGEST**2) & (variance > SMALLEST**2)
+        center, step, shape, _ = model = generation.next_model
+        variance = step * step * shape.trace
+        sound = (squared_length(center) + variance < LARGEST**2) & (variance > SMALLEST**2)
         generation.reasons = {}
         for reason, holds in reasons.items():
             if in_any(holds):
@@ -191,7 +189,7 @@ class Loop:
         else:
             generation.reasons[OUT_OF_RANGE] = ~sound
             old = self.states, self.model.center, self.model.step
-            self._set(*tree.where(sound, (states, model.center, model.step), old))
+            self._set(*tree.where(sound, (states, center, step), old))
         generation.runs, generation.states = self.runs, self.states
         self.previous, self.offspring, self.request = generation.population, None, None
         self.number += 1
@@ -240,4 +238,4 @@ class Loop:
         return Model(center, step, self.parts.shape.operator(states["shape"]), law)
 
     def _slots(self) -> Any:
-        return zip(self.parts._fields, self.parts, strict=True)
+        return attrs.asdict(self.parts, recurse=False).items()

@@ -102,6 +102,11 @@ class Law(NamedTuple):
     base: "Base"
     switched: Sequence[tuple["Base", Any]] = ()
 
+    @property
+    def gaussian(self) -> bool:
+        """Whether each draw is N(0, I)."""
+        return self.base.gaussian and not self.switched
+
     def from_base(self, draws: Array) -> Array:
         """Draws of the base, moved to the same quantile of this law."""
         if not self.switched:

@@ -68,6 +68,10 @@ class Diagonal(Operator):
         return self.deviations * self.deviations
 
     @lazy
+    def trace(self) -> Array:
+        return squared_length(self.deviations)
+
+    @lazy
     def log_determinant(self) -> Array:
         return np.log(self.deviations).sum(axis=-1)
 
@@ -170,9 +174,9 @@ def each_matrix(
 def cholesky(matrices: Array) -> Array:
     """`np.linalg.cholesky`, with a shorter way to LAPACK for one small matrix."""
     if matrices.ndim == 2 and len(matrices) <= SMALL:
-        factor, failed = lapack().dpotrf(matrices, 1)
+        upper, failed = lapack().dpotrf(matrices.T)  # LAPACK's matrices are transposed.
         if not failed:
-            return np.ascontiguousarray(factor)
+            return upper.T
     return np.linalg.cholesky(matrices)
 
 
@@ -181,7 +185,7 @@ def eigh(matrices: Array) -> tuple[Array, Array]:
     if matrices.ndim == 2 and len(matrices) <= SMALL:
         values, vectors, failed = lapack().dsyevd(matrices, 1, 1)
         if not failed:
-            return values, np.ascontiguousarray(vectors)
+            return values, vectors
     return np.linalg.eigh(matrices)
 
 
@@ -189,9 +193,9 @@ def qr(matrices: Array) -> tuple[Array, Array]:
     """`np.linalg.qr`, with a shorter way to LAPACK for one matrix of a few columns."""
     if matrices.ndim > 2 or matrices.shape[1] > min(SMALL, len(matrices)):
         return np.linalg.qr(matrices)
-    packed, reflections, *_ = lapack().dgeqrf(matrices)
+    packed, reflections, _, _ = lapack().dgeqrf(matrices)
     upper = packed[: len(reflections)] * _upper(len(reflections))
-    return np.ascontiguousarray(lapack().dorgqr(packed, reflections)[0]), upper
+    return lapack().dorgqr(packed, reflections)[0], upper
 
 
 @cache

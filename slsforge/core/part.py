@@ -1,6 +1,5 @@
 """What all parts have in common, and the decorator that makes a class one."""
 
-import copy
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
@@ -190,10 +189,10 @@ class Part:
         return [(key, value) for key, value in self._items() if value != getattr(default, key)]
 
     def _with(self, checked: Mapping[str, Any]) -> Self:
-        if not checked:
-            return self
-        twin = copy.copy(self)
-        vars(twin).update(checked)
+        # Attributes are read faster from an object whose `__dict__` nobody has asked for.
+        twin = object.__new__(type(self))
+        for key, value in {**vars(self), **checked}.items():
+            object.__setattr__(twin, key, value)
         return twin
 
     def __eq__(self, other: Any) -> bool:

@@ -4,6 +4,8 @@ import math
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import attrs
+
 from slsforge.core import compatibility, slots
 from slsforge.core.errors import RecipeError
 from slsforge.core.generation import Weights
@@ -19,7 +21,8 @@ MEMORY_LIMIT = 8 * 2**30
 _COPIES_OF_POPULATION = 12
 
 
-class Parts(NamedTuple):
+@attrs.define
+class Parts:
     base: slots.Base
     switch: slots.Switch
     memory: slots.Memory

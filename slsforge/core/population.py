@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import lru_cache
-from operator import itemgetter, methodcaller
+from operator import itemgetter
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -48,19 +48,19 @@ class Offspring(NamedTuple):
 
     def placed(self, model: Model) -> "Population":
         """x = center + step · A z."""
-        traits = dict(self.traits) if self.traits else {}
-        steps = model.shape.apply(self.draws) if self.steps is None else self.steps
-        if self.step_sizes is not None:
-            traits["step"] = self.step_sizes
+        draws, step_sizes, steps, centers, proposed, offsets = self
+        traits = {**proposed} if proposed else {}
+        if steps is None:
+            steps = model.shape.apply(draws)
+        if step_sizes is not None:
+            traits["step"] = step_sizes
         points = _step_sizes(traits, model) * steps
-        if self.centers is None:
-            points += model.center[..., None, :]
-            placed = Population(points, self.draws, steps, None, traits, True)
-        else:
-            points += self.centers
-            placed = Population(points, self.draws, steps, None, traits, False).measured(model)
-        if self.offsets is not None:
-            placed.points += self.offsets
+        points += model.center[..., None, :] if centers is None else centers
+        placed = Population(points, draws, steps, None, traits, True)
+        if centers is not None:
+            placed = placed.measured(model)
+        if offsets is not None:
+            placed.points += offsets
         return placed
 
 
@@ -110,7 +110,7 @@ class Population(Node):
     def take(self, rows: Array) -> "Population":
         """The points at `rows`, (..., m): one list of indices per run."""
         if rows.ndim == 1:
-            return self._each(methodcaller("take", rows, 0))
+            return self._each(lambda array: array.take(rows, 0))
         flat = rows + _row_offsets(len(rows), self.size)
         return self._each(lambda array: array.reshape(-1, *array.shape[2:]).take(flat, 0))
 
@@ -124,13 +124,13 @@ class Population(Node):
         axis = self.points.ndim - 2
 
         def both(mine: Any, theirs: Any) -> Any:
-            if mine is None and theirs is None:
-                return None
             if mine is None:
+                if theirs is None:
+                    return None
                 mine = _zeros(theirs, self)
             elif theirs is None:
                 theirs = _zeros(mine, other)
-            return np.concatenate((mine, theirs), axis=axis)
+            return np.concatenate((mine, theirs), axis)
 
         return Population(
             both(self.points, other.points),
@@ -143,15 +143,17 @@ class Population(Node):
 
     def measured(self, model: Model) -> "Population":
         """The same points, with their steps measured from the center of `model`."""
-        steps = (self.points - model.center[..., None, :]) / _step_sizes(self.traits, model)
+        steps = _steps(self.points, self.traits, model)
         return Population(self.points, self.draws, steps, self.values, self.traits, False)
 
     def carried(self, model: Model, origin: int) -> "Population":
         """Points of an earlier generation, as members of the one that `model` draws."""
-        traits = {name: trait for name, trait in self.traits.items() if name != "actual"}
-        traits["origin"] = np.full(self.points.shape[:-1], origin)
-        kept = Population(self.actual_points, self.draws, self.steps, self.values, traits, False)
-        return kept.measured(model)
+        traits = {**self.traits, "origin": np.empty(self.points.shape[:-1], int)}
+        traits["origin"].fill(origin)
+        traits.pop("actual", None)
+        points = self.actual_points
+        steps = _steps(points, traits, model)
+        return Population(points, self.draws, steps, self.values, traits, False)
 
     def injected(self, model: Model, points: Array, mask: Any = True) -> "Population":
         """With foreign `points` in place of the rows in `mask`, whose traits they take over.
@@ -211,6 +213,10 @@ class Request(Node):
 
 def _step_sizes(traits: Mapping[str, Array], model: Model) -> Array:
     return traits["step"][..., None] if "step" in traits else per_run(model.step, 2)
+
+
+def _steps(points: Array, traits: Mapping[str, Array], model: Model) -> Array:
+    return (points - model.center[..., None, :]) / _step_sizes(traits, model)
 
 
 def _zeros(trait: Array, population: Population) -> Array:

@@ -32,7 +32,7 @@ def in_all(mask: Any) -> bool:
 
 def how_many(mask: Any) -> Any:
     """Along the last axis."""
-    return np.int64(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(axis=-1)
+    return int(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(axis=-1)
 
 
 def at_most(numbers: Any, limit: Any) -> Any:

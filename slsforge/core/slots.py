@@ -76,6 +76,11 @@ class Memory(Part):
     """Whether anything of the old shape is kept."""
     keeps_volume: ClassVar[bool] = False
     """Whether the shape leaves the overall scale to the step size, if that is persistent."""
+    linear: ClassVar[bool] = True
+    """Whether the new covariance is a weighted sum of the old one and the estimate."""
+
+    def __init_subclass__(cls) -> None:
+        cls.linear = cls.growth is Memory.growth
 
     def share(self, state: Any, generation: Generation, suggested: float) -> float:
         """The learning rate, from 0 to 1: one plain number for all runs."""
@@ -84,11 +89,6 @@ class Memory(Part):
     def growth(self, change: Array) -> Array:
         """The factor on the variance along an axis, for `change` = rate · (estimate / old − 1)."""
         return 1 + change
-
-    @property
-    def linear(self) -> bool:
-        """Whether the new covariance is a weighted sum of the old one and the estimate."""
-        return type(self).growth is Memory.growth
 
     def gives(self) -> Collection[str]:
         return () if self.keeps else ("no-memory",)

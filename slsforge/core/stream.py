@@ -21,9 +21,9 @@ class Stream:
     def __init__(self, seeds: Sequence[np.random.SeedSequence], batch: tuple[int, ...]) -> None:
         self._generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
         self._batch = batch
-        self._unused = np.empty((*batch, 0))
+        self._block, self._used = np.empty((*batch, 0)), 0
         self._rows: Any = ...
-        """The rows of `_unused` whose runs are left: dropping a run copies nothing."""
+        """The rows of `_block` whose runs are left: dropping a run copies nothing."""
         self._position = 0
 
     def normal(self, *shape: int) -> NDArray[Any]:
@@ -31,14 +31,19 @@ class Stream:
         size = math.prod(shape)
         if type(size) is not int or size < 0:
             _check_shape(shape)
-        if (left := self._unused.shape[-1]) < size:
-            block = np.empty((*self._batch, max(size, BLOCK // size * size)))
-            block[..., :left] = self._unused[self._rows]
-            for generator, row in zip(self._generators, np.atleast_2d(block), strict=True):
-                generator.standard_normal(out=row[left:])
-            self._unused, self._rows = block, ...
-        drawn, self._unused = self._unused[self._rows, :size], self._unused[..., size:]
-        return drawn.reshape(self._batch + shape)
+        if self._used + size > self._block.shape[-1]:
+            self._refill(size)
+        start, self._used = self._used, self._used + size
+        return self._block[self._rows, start : self._used].reshape(self._batch + shape)
+
+    def _refill(self, size: int) -> None:
+        unused = self._block[self._rows, self._used :]
+        left, length = unused.shape[-1], max(size, BLOCK // size * size)
+        block = np.empty((*self._batch, length))
+        block[..., :left] = unused
+        for generator, row in zip(self._generators, block.reshape(-1, length), strict=True):
+            generator.standard_normal(out=row[left:])
+        self._block, self._rows, self._used = block, ..., 0
 
     def uniform(self, *shape: int) -> NDArray[Any]:
         """Numbers between 0 and 1, never on either end."""
@@ -63,14 +68,15 @@ class Stream:
 
     def snapshot(self) -> dict[str, Any]:
         words = np.array([g.bit_generator.state["state"]["state"] for g in self._generators])
-        return {"words": words, "unused": self._unused[self._rows], "position": self._position}
+        unused = self._block[self._rows, self._used :]
+        return {"words": words, "unused": unused, "position": self._position}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         for generator, words in zip(self._generators, snapshot["words"], strict=True):
             bits = generator.bit_generator
             bits.state = {**bits.state, "state": {"state": words}}
-        self._unused, self._position = snapshot["unused"], snapshot["position"]
-        self._rows = ...
+        self._block, self._position = snapshot["unused"], snapshot["position"]
+        self._rows, self._used = ..., 0
 
 
 def _check_shape(shape: tuple[Any, ...]) -> None:

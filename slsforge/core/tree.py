@@ -40,10 +40,10 @@ class lazy(Generic[T]):
     def __get__(self, instance: Any, owner: Any) -> Any:
         if instance is None:
             return self
-        held = instance.__dict__
-        value = held[self.name] = self.compute(instance)
-        if WATCHER in held:
-            held[WATCHER](value)
+        value = self.compute(instance)
+        object.__setattr__(instance, self.name, value)
+        if watcher := getattr(instance, WATCHER, None):
+            watcher(value)
         return value
 
 
@@ -113,7 +113,7 @@ def take_runs(tree: Any, runs: Any) -> Any:
 
 def where(mask: Any, new: Any, old: Any) -> Any:
     """`new` for the runs in `mask` and `old` for the others, as far as the two trees agree."""
-    if np.ndim(mask) == 0:
+    if not getattr(mask, "ndim", 0):
         return new if mask else old
     if new is old:
         return new

@@ -6,6 +6,7 @@ import numpy as np
 
 from slsforge.core.generation import Generation, Moment, Sampling
 from slsforge.core.model import Array
+from slsforge.core.operators import per_run
 from slsforge.core.population import Origin
 from slsforge.core.runs import at_least, how_many, where
 
@@ -58,13 +59,13 @@ def successes(generation: Generation) -> Successes:
     if generation.previous is None:
         return Successes(np.zeros_like(new), np.zeros(new.shape[:-1]))
     rank = (parent_count(generation) + 1) // 2
-    parent = generation.previous.values[..., rank - 1, None]
-    succeeded = new & ((generation.values <= parent) | np.isnan(parent))
+    parent = per_run(generation.previous.values.T[rank - 1])
+    succeeded = where(parent == parent, new & (generation.values <= parent), new)
     # The parent is the rank-th best of as many samples like this one as it can outlive.
-    survivors = new.shape[-1] - how_many(new)
+    survivors = generation.count - how_many(new)
     samples = where(survivors >= rank, generation.published.get("lifespan", np.inf), 1)
     rivals = at_least(samples * at_least(generation.previous.size - survivors, 1), rank)
-    return Successes(succeeded, np.float64(rank) / (rivals + 1))
+    return Successes(succeeded, rank / (rivals + 1))
 
 
 def near(traits: Array, typical: Array) -> Array:

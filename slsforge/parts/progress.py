@@ -1,5 +1,6 @@
 """Signs of progress that parts of several slots watch."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,11 @@ def challenged(record: Record, generation: Generation) -> Record:
     """The record after a generation. Neither a tie nor NaN improves on it."""
     best = generation.values[..., 0]
     return Record(np.fmin(record.value, best), best < record.value)
+
+
+def cumulated(path: Array, rate: float, move: Array) -> Array:
+    """An evolution path after a move, whose variance it keeps if the moves are independent."""
+    return (1 - rate) * path + math.sqrt(rate * (2 - rate)) * move
 
 
 def density_correlation(distances: Array) -> Array:

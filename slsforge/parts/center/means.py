@@ -71,7 +71,7 @@ class WeightedMean(Center):
         center, _, shape, law = generation.model
         moves = generation.points - center[..., None, :]
         weights = getattr(generation.weights, self.weights)
-        if self.weights == "signed" and (law.switched or not law.base.gaussian):
+        if self.weights == "signed" and not law.gaussian:
             # A long jump ranks last, and its negative weight would throw the center far back.
             tamed = generation.step_sizes[..., None] * shape.apply(generation.gaussian)
             taught = np.s_[..., : weights.shape[-1], :]

@@ -7,6 +7,7 @@ import numpy as np
 from slsforge.core import operators
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Counts, Setup
+from slsforge.core.operators import per_run
 from slsforge.core.part import Features, part
 from slsforge.core.slots import Shape
 from slsforge.parts.shape.estimated import Change, Estimated
@@ -57,10 +58,10 @@ class Diagonal(Estimated):
     def take(self, state: operators.Diagonal, change: Change, lesson: Lesson) -> operators.Diagonal:
         rows = change.rows(whitened=True)
         squares = np.square(rows, rows if change.paths else None)  # With paths, a copy already.
-        relative = self.pooled(np.vecmat(change.weights, squares))
-        relative = relative - operators.per_run(change.mass)
+        relative = self.pooled(lesson.generation.mean(squares, change.weights))
+        relative = relative - per_run(change.mass)
         if lesson.memory.keeps_volume and lesson.persistent:
-            relative = relative - np.add.reduce(relative, -1, keepdims=True) / relative.shape[-1]
+            relative = relative - per_run(np.add.reduce(relative, -1) / relative.shape[-1])
         growth = np.maximum(lesson.memory.growth(relative), SMALLEST_GROWTH)
         return operators.Diagonal(state.deviations * np.sqrt(growth))
 

@@ -1,6 +1,5 @@
 """The forerunners of CMA: shapes that learn from the selected mutations, and not from a scatter."""
 
-import math
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -11,12 +10,22 @@ from slsforge.core import tree
 from slsforge.core.generation import Generation
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Setup, Sizes, expected_length
-from slsforge.core.operators import Dense, Diagonal, Operator, each_matrix, spectral
+from slsforge.core.operators import (
+    Dense,
+    Diagonal,
+    Operator,
+    each_matrix,
+    per_run,
+    spectral,
+    squared_length,
+)
 from slsforge.core.part import part
+from slsforge.core.runs import at_least
 from slsforge.core.settings import count, number
 from slsforge.core.slots import Shape
 from slsforge.core.tree import lazy
 from slsforge.parts.heredity import fresh
+from slsforge.parts.progress import cumulated
 
 
 @attrs.frozen(kw_only=True, slots=False, eq=False, repr=False)
@@ -30,10 +39,11 @@ class FromMutations(Shape):
         raise NotImplementedError
 
     def learn(self, state: Any, lesson: Lesson) -> Any:
-        generation, positive = lesson.generation, lesson.weights.positive
-        weights = positive * generation.shared(fresh)[..., : positive.shape[-1]]
-        length = np.linalg.norm(weights, axis=-1)
-        draw = generation.mean(generation.gaussian, weights / np.maximum(length, 1e-300)[..., None])
+        generation, weights = lesson.generation, lesson.weights.positive
+        if "origin" in generation.traits:
+            weights = weights * generation.shared(fresh)[..., : weights.shape[-1]]
+        length = np.sqrt(squared_length(weights))
+        draw = generation.mean(generation.gaussian, weights / per_run(at_least(length, 1e-300)))
         return tree.where(length > 0, self.take(state, draw, lesson), state)
 
     def operator(self, state: Any) -> Operator:
@@ -41,10 +51,6 @@ class FromMutations(Shape):
 
     def reads(self) -> Collection[str]:
         return ("weights", "teaching")
-
-
-def _cumulated(path: Array, rate: float, move: Array) -> Array:
-    return (1 - rate) * path + math.sqrt(rate * (2 - rate)) * move
 
 
 class AxisPath(NamedTuple):
@@ -70,7 +76,7 @@ class Derandomized(FromMutations):
         return AxisPath(Diagonal(setup.deviations), np.zeros_like(setup.center))
 
     def take(self, state: AxisPath, draw: Array, lesson: Lesson) -> AxisPath:
-        path = _cumulated(state.path, self.cumulation, draw)
+        path = cumulated(state.path, self.cumulation, draw)
         change = np.minimum((np.abs(path) / expected_length(1) - 1) / self.damping, 2)
         return AxisPath(Diagonal(state.operator.deviations * np.exp(change)), path)
 
@@ -143,7 +149,7 @@ class MainVector(FromMutations):
     def take(self, state: Direction, draw: Array, lesson: Lesson) -> Direction:
         scale, vector = state.operator.scale, state.operator.vector
         move = state.operator.apply(draw[..., None, :])[..., 0, :] / scale[..., None]
-        path = _cumulated(state.path, self.cumulation, move)
+        path = cumulated(state.path, self.cumulation, move)
         sign = np.where(np.vecdot(vector, path) < 0, -1.0, 1.0)[..., None]
         vector = (1 - self.rate) * sign * vector + self.rate * self.weight * path
         return Direction(Stretched(scale, vector), path)
@@ -185,7 +191,7 @@ class GeneratingSet(FromMutations):
     def take(self, state: Generators, draw: Array, lesson: Lesson) -> Generators:
         *_, size, n = state.vectors.shape
         move = state.operator.apply(draw[..., None, :]) * _lengthening(lesson)[..., None, None]
-        newest = _cumulated(state.vectors[..., :1, :], self.cumulation, move)
+        newest = cumulated(state.vectors[..., :1, :], self.cumulation, move)
         vectors = np.concatenate((newest, state.vectors[..., :-1, :]), axis=-2)
         unfilled = np.maximum(state.unfilled - 1, 0)
         covariance = (1 + 1 / size) ** 2 / size * (vectors.mT @ vectors)

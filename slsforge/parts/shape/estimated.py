@@ -30,11 +30,10 @@ class Change(NamedTuple):
 
     def rows(self, whitened: bool) -> Array:
         """The vectors v, (..., m, n): as they are, or with the old shape undone."""
-        form = "whitened" if whitened else "plain"
-        rows = [getattr(self.vectors, form)[..., : self.taught, :]]
-        for path in self.paths:
-            rows.append(getattr(path.vector, form))
-        return np.concatenate(rows, axis=-2) if self.paths else rows[0]
+        rows = (self.vectors.whitened if whitened else self.vectors.plain)[..., : self.taught, :]
+        for vector, _, _ in self.paths:
+            rows = np.concatenate((rows, vector.whitened if whitened else vector.plain), -2)
+        return rows
 
 
 @attrs.frozen(kw_only=True, slots=False, eq=False, repr=False)

@@ -5,8 +5,19 @@ import numpy as np
 
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Counts, Setup, Sizes
-from slsforge.core.operators import Dense, Operator, cholesky, each_matrix, eigh, qr, spectral
+from slsforge.core.operators import (
+    Dense,
+    Operator,
+    cholesky,
+    each_matrix,
+    eigh,
+    per_run,
+    product,
+    qr,
+    spectral,
+)
 from slsforge.core.part import Features, part
+from slsforge.core.runs import at_least, where
 from slsforge.core.settings import flag
 from slsforge.parts.shape.axes import SMALLEST_GROWTH
 from slsforge.parts.shape.estimated import Change, Estimated
@@ -47,21 +58,23 @@ class Factored(_OnTheFactor):
     def take(self, state: WithInverse, change: Change, lesson: Lesson) -> WithInverse:
         memory, n = lesson.memory, lesson.generation.sizes.n
         span, rows = qr(change.rows(whitened=True).mT)
-        gained = (rows * change.weights[..., None, :]) @ rows.mT
+        gained, mass = product(rows * change.weights[..., None, :], rows.mT), change.mass
         # LAPACK gives up on a whole batch for one NaN; the determinant carries it on instead.
-        sound = np.isfinite(gained).all(axis=(-2, -1), keepdims=True)
-        values, turn = eigh(np.where(sound, gained, 0))
-        mass = np.where(sound[..., 0], change.mass[..., None], np.nan)
+        sound = abs(np.add.reduce(gained, (-2, -1))) < np.inf
+        values, turn = eigh(where(per_run(sound, 2), gained, np.zeros(gained.shape)))
         if memory.keeps_volume and lesson.persistent:
-            mass = 0 * mass + values.sum(axis=-1, keepdims=True) / n
-        along = memory.growth(values - mass)
-        floor = np.maximum(SMALLEST_GROWTH * along[..., -1:], SMALLEST_GROWTH**2)
-        across = along[..., -1:] if values.shape[-1] == n else memory.growth(-mass)
-        along, across = (np.sqrt(np.maximum(v, floor))[..., None, :] for v in (along, across))
-        axes = span @ turn
-        matrix = (state.matrix @ axes * (along - across)) @ axes.mT
+            mass = np.add.reduce(values, -1) / n
+        mass = where(sound, mass, np.float64("nan"))
+        along = memory.growth(values - per_run(mass))
+        largest = along.T[-1]
+        floor = at_least(SMALLEST_GROWTH * largest, SMALLEST_GROWTH**2)
+        across = largest if values.shape[-1] == n else memory.growth(-mass[..., None]).T[0]
+        along = np.sqrt(np.maximum(along, per_run(floor)))[..., None, :]
+        across = per_run(np.sqrt(at_least(across, floor)), 2)
+        axes = product(span, turn)
+        matrix = product(product(state.matrix, axes) * (along - across), axes.mT)
         matrix += across * state.matrix
-        inverse = (axes * (1 / along - 1 / across)) @ (axes.mT @ state.inverse)
+        inverse = product(axes * (1 / along - 1 / across), product(axes.mT, state.inverse))
         inverse += state.inverse / across
         return WithInverse(matrix, inverse)
 

@@ -65,7 +65,7 @@ class WithPath(Shape):
         weights = generation.published.get("center_weights", lesson.weights.unit)
         move = generation.mean(lesson.steps.plain, weights)
         path = (1 - self.cumulation) * state.path + per_run(math.sqrt(gain) * (1 - waiting)) * move
-        vector = Vectors(self.shape.operator(state.inner), plain=path[..., None, :])
+        vector = Vectors(self.shape.operator(state.inner), path[..., None, :])
         paths = (*lesson.paths, Path(vector, self.rate, 1 - gain * waiting))
         return Traced(self.shape.learn(state.inner, lesson.replace(paths=paths)), path)
 

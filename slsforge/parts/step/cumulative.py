@@ -13,6 +13,7 @@ from slsforge.core.part import part
 from slsforge.core.runs import at_most
 from slsforge.core.settings import flag, number
 from slsforge.core.slots import Step
+from slsforge.parts.progress import cumulated
 
 
 class SearchPath(NamedTuple):
@@ -59,7 +60,7 @@ class Cumulative(Step):
         # A shape that turns the coordinates of the draws says so, and the path turns with them.
         turn = generation.published.get("turn")
         old = state.path if turn is None else np.matvec(turn, state.path)
-        path = (1 - rate) * old + math.sqrt(rate * (2 - rate)) * move
+        path = cumulated(old, rate, move)
         length = np.sqrt(squared_length(path))
         filled = 1 - (1 - rate) ** (2 * generation.number + 2) if self.warm_up else 1
         return SearchPath(path, length, length >= self.growing_above * math.sqrt(filled))

@@ -1,6 +1,5 @@
 """Step sizes that are inherited, mutated and selected with their points."""
 
-import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -8,11 +7,13 @@ import numpy as np
 
 from slsforge.core.generation import Generation, Sampling
 from slsforge.core.model import Array, Setup
+from slsforge.core.operators import per_run, squared_length
 from slsforge.core.part import part
 from slsforge.core.population import Offspring
 from slsforge.core.settings import choice, number
 from slsforge.core.slots import Step
 from slsforge.parts.heredity import averaged, near, parent_count
+from slsforge.parts.progress import cumulated
 
 
 @part("self-adaptive")
@@ -36,17 +37,16 @@ class SelfAdaptive(Step):
         return np.zeros_like(setup.center)
 
     def update(self, state: Array, generation: Generation) -> Array:
-        rate = 4 / (generation.sizes.n + 4)
         move = generation.mean(generation.gaussian, generation.weights.unit)
-        return (1 - rate) * state + math.sqrt(rate * (2 - rate)) * move
+        return cumulated(state, 4 / (generation.sizes.n + 4), move)
 
     def publish(self, state: Array) -> Mapping[str, Array]:
         # Else a step that is too small has a shape's path stretch one axis beyond recovery.
         n = state.shape[-1]
-        return {"step_is_growing": np.vecdot(state, state) / n >= 2 + 4 / (n + 1)}
+        return {"step_is_growing": squared_length(state) / n >= 2 + 4 / (n + 1)}
 
     def propose(self, state: Any, offspring: Offspring, sampling: Sampling) -> Offspring:
-        step = sampling.model.step[..., None]
+        step = per_run(sampling.model.step)
         if sampling.previous is not None and sampling.parents is not None:
             legacy = sampling.previous.traits.get("heritable_step", step)
             legacy = np.broadcast_to(near(legacy, step), sampling.previous.values.shape)
@@ -60,8 +60,8 @@ class SelfAdaptive(Step):
         step = generation.model.step
         if "heritable_step" not in generation.traits:
             return step
-        legacy = near(generation.traits["heritable_step"], step[..., None])
-        return generation.mean(legacy[..., None])[..., 0][()]
+        legacy = near(generation.traits["heritable_step"], per_run(step))
+        return generation.mean(legacy[..., None]).T[0]
 
     def gives(self) -> Collection[str]:
         return (*super().gives(), "per-offspring")

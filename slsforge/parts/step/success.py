@@ -9,7 +9,7 @@ from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
 from slsforge.core.population import Origin
-from slsforge.core.runs import at_least, how_many, in_any, where
+from slsforge.core.runs import at_least, how_many, where
 from slsforge.core.settings import number
 from slsforge.core.slots import Step
 from slsforge.parts.heredity import fresh, successes
@@ -45,10 +45,10 @@ class SuccessRule(Step):
         if generation.previous is None:
             return state
         succeeded, by_chance = generation.shared(successes)
-        origin = generation.population.origin
         drawn = generation.shared(fresh)
-        if in_any(foreign := origin == Origin.FOREIGN):
+        if "actual" in generation.traits:
             # Where the user has altered every point, those are all there is to judge by.
+            foreign = generation.population.origin == Origin.FOREIGN
             own = drawn & ~foreign
             drawn = np.where(own.any(axis=-1, keepdims=True), own, foreign)
         trials = how_many(drawn)
