@@ -1,6 +1,6 @@
 """State as a tree of arrays and numbers, so that one piece of code slices and saves any part's."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, ClassVar, Generic, TypeVar, overload
 
@@ -9,6 +9,7 @@ import numpy as np
 
 T = TypeVar("T")
 _NUMBERS: Any = (np.ndarray, np.floating)
+_NUMERIC = (np.ndarray, np.number, np.bool_, int, float)
 WATCHER = "_watcher"
 """The attribute, if an object has it, of a function that is shown each of its lazy values."""
 
@@ -79,6 +80,26 @@ def leaves(tree: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     else:
         for key, child in children.items():
             yield from leaves(child, f"{path}.{key}" if path else str(key))
+
+
+def stacked_leaves(trees: Sequence[Any], path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each dotted path, with the numbers that the trees hold there along a new first axis.
+
+    Trees that differ in their branches, or in the shape of a leaf, raise a `ValueError`.
+    """
+    kinds = set(map(type, trees))
+    if all(issubclass(kind, _NUMERIC) for kind in kinds):
+        yield path, np.array(trees)
+        return
+    if isinstance(trees[0], tuple | list):  # `zip` takes these as they are.
+        keys, rows = {tuple(branches(trees[0]) or ())}, trees
+    else:
+        each = [branches(tree) or {} for tree in trees]
+        keys, rows = set(map(tuple, each)), list(map(dict.values, each))
+    if len(kinds) > 1 or len(keys) > 1:
+        raise ValueError(f"The trees differ at {path!r}.")
+    for key, children in zip(keys.pop(), zip(*rows, strict=True), strict=True):
+        yield from stacked_leaves(children, f"{path}.{key}" if path else str(key))
 
 
 def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:

@@ -32,7 +32,7 @@ class Best:
     def __init__(self, x0: Array, constraints: Constraints) -> None:
         batch = x0.shape[:-1]
         unknown = np.full(batch, np.nan)
-        self._standing = Standing(x0, unknown, unknown, np.zeros(batch, bool), np.zeros(batch, int))
+        self.restore(Standing(x0, unknown, unknown, np.zeros(batch, bool), np.zeros(batch, int)))
         self._constraints = constraints
         self._points: list[Array] = []
         self._outcomes: list[Array] = []
@@ -56,7 +56,7 @@ class Best:
         return self._standing
 
     def restore(self, standing: Standing) -> None:
-        self._standing = Standing(*standing)
+        self._standing = Standing(*[column[()] for column in standing])
 
     def _catch_up(self) -> None:
         if self._size:
@@ -67,8 +67,8 @@ class Best:
     def _compare(self, points: Array, outcomes: Array, real: Array | None) -> None:
         values, signed = outcomes[..., 0], outcomes[..., 1:]
         if real is None and not signed.size:
-            least = np.fmin.reduce(values, axis=-1, keepdims=True)
-            x, fun = _at((values == least).argmax(axis=-1), points, values)
+            least = per_run(np.fmin.reduce(values, -1))
+            x, fun = _at((values == least).argmax(-1), points, values)
             zero = np.zeros(fun.shape)[()]
             self._challenge(x, fun, zero, zero == 0, values.shape[-1])
             return
@@ -85,17 +85,18 @@ class Best:
     def _challenge(
         self, x: Array, fun: Array, violation: Array, feasible: Array, count: Array | int
     ) -> None:
-        old = Standing(*[column[()] for column in self._standing])
+        old = self._standing
         excess, old_excess = where(feasible, 0, violation), where(old.feasible, 0, old.violation)
-        better = (excess < old_excess) | ((excess == old_excess) & (fun < old.fun))
-        better = where(np.isnan(fun) == np.isnan(old.fun), better, np.isnan(old.fun))
-        better = (better | (old.evaluations == 0)) & (count > 0)
+        better = where(excess == old_excess, fun < old.fun, excess < old_excess)
+        valid, was_valid = fun == fun, old.fun == old.fun
+        better = where(valid == was_valid, better, valid)
+        better = where(old.evaluations == 0, count > 0, where(count > 0, better, False))
         self._standing = Standing(
-            np.array(where(per_run(better), x, old.x)),
-            np.asarray(where(better, fun, old.fun)),
-            np.asarray(where(better, violation, old.violation)),
-            np.asarray(where(better, feasible, old.feasible)),
-            np.asarray(old.evaluations + count),
+            where(per_run(better), x, old.x).copy(),
+            where(better, fun, old.fun),
+            where(better, violation, old.violation),
+            where(better, feasible, old.feasible),
+            old.evaluations + count,
         )
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from slsforge.core import tree
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array
-from slsforge.core.operators import Diagonal, Operator
+from slsforge.core.operators import Diagonal, Operator, per_run, product
 from slsforge.core.recipe import Recipe
+from slsforge.core.runs import at_least
 
 MEMORY = 256e6
 """The bytes past which every second generation is forgotten, again and again."""
@@ -19,11 +20,14 @@ MOST_POINTS = 200
 """A larger population is recorded as this many points, evenly spaced in rank."""
 MOST_VARIABLES = 200
 """Above this, no points are recorded, and axes only where they cost no decomposition."""
+MOST_WAITING, MOST_NUMBERS = 64, 10**6
+"""How many generations, of about how many numbers in all, may wait to become a table."""
 POPULATION = ("points", "values", "origins", "ranks")
-NUMBERS = (int, float, np.number, np.bool_)
 
 Table = dict[str, Array]
 """Columns of equal length. A row is one generation of one run."""
+Row = dict[str, Any]
+"""One generation of a loop's runs: arrays, numbers that hold for all runs, and the states."""
 
 
 class History(Mapping[str, Array]):
@@ -169,6 +173,8 @@ class Recorder:
         self._restarts = np.full(batch or 1, -1)
         self._stride = 1
         self._tables: list[Table] = []
+        self._rows: list[Row] = []
+        """The latest generations, which become a table together: that costs far less."""
         self._bytes = 0
         self._loose = 0
         self._axes: tuple[Operator, Array] | None = None
@@ -187,39 +193,37 @@ class Recorder:
         `to_user` takes the engine's points to the user's variables, and `units` gives for each of
         those the size of the engine's unit, or 0 if it is fixed.
         """
-        runs = generation.runs
-        self._restarts[runs] += generation.number == 0
+        runs, n = generation.runs[()], generation.sizes.n
+        if generation.number == 0:
+            self._restarts[runs] += 1
         row = {
             "run": runs,
             "generation": self._generations[runs],
-            "restart": np.maximum(self._restarts[runs], 0),
+            "restart": at_least(self._restarts[runs], 0),
             "evaluations": _of_runs(evaluations, runs),
             "best_so_far": _of_runs(best, runs),
             **_values(generation),
             **self._model(generation, to_user or np.asarray, units),
             **_population(generation, to_user or np.asarray),
-            **_states(generation),
-        }
-        # Copies, so that no row is changed later or keeps a larger array alive.
-        table = {
-            name: np.array(entry) if runs.ndim else np.array(entry)[None]
-            for name, entry in row.items()
+            "states": generation.states.copy(),
         }
         self._generations[runs] += 1
-        self._tables.append(table)
-        self._bytes += _size(table)
-        self._loose += 1
-        if self._bytes > MEMORY or self._loose >= 512:
-            self._tidy()
+        self._rows.append(row)
+        numbers = runs.size * n * (n + generation.count)
+        if len(self._rows) >= min(MOST_WAITING, MOST_NUMBERS // numbers):
+            self._settle()
 
     def history(self) -> History:
         """The history as it stands. Later generations do not change it."""
-        tables, count = self._tables, len(self._tables)
+        tables, count, rows = self._tables, len(self._tables), self._rows.copy()
         stride, last = self._stride, self._generations - 1
-        return History(self.recipe, lambda: _joined(_thinned(tables[:count], stride, last)))
+        return History(
+            self.recipe, lambda: _joined(_thinned(tables[:count] + _tabled(rows), stride, last))
+        )
 
     def snapshot(self) -> dict[str, Any]:
         """All but the recipe, as a tree of a few arrays; see `restored`."""
+        self._settle()
         return {
             "generations": self._generations.copy(),
             "restarts": self._restarts.copy(),
@@ -236,8 +240,16 @@ class Recorder:
         recorder._bytes = sum(map(_size, recorder._tables))
         return recorder
 
+    def _settle(self) -> None:
+        tables, self._rows = _tabled(self._rows), []
+        self._tables += tables
+        self._bytes += sum(map(_size, tables))
+        self._loose += len(tables)
+        if self._bytes > MEMORY or self._loose >= 512:
+            self._tidy()
+
     def _tidy(self) -> None:
-        """Join the loose rows, and thin all rows if they have outgrown the memory."""
+        """Join the loose tables, and thin all rows if they have outgrown the memory."""
         settled, last = len(self._tables) - self._loose, self._generations - 1
         loose = _thinned(self._tables[settled:], self._stride, last)
         self._tables, self._loose = self._tables[:settled] + _joined(loose), 0
@@ -247,12 +259,12 @@ class Recorder:
             self._tables = _thinned(self._tables, self._stride, last)
             self._bytes = sum(map(_size, self._tables))
 
-    def _model(self, generation: Generation, to_user: Any, units: Array | None) -> Table:
+    def _model(self, generation: Generation, to_user: Any, units: Array | None) -> Row:
         model, n = generation.model, generation.sizes.n
         row = {
             "step": model.step,
             "spread": model.step * np.sqrt(model.shape.trace / n),
-            "axis_ratio": np.full(generation.runs.shape, np.nan),
+            "axis_ratio": np.nan,
             "agreement": _agreement(generation),
             "center": to_user(model.center),
             "deviations": _in_units(model.deviations, units),
@@ -260,15 +272,15 @@ class Recorder:
         if n <= MOST_VARIABLES or isinstance(model.shape, Diagonal):
             if self._axes is None or self._axes[0] is not model.shape:
                 self._axes = model.shape, model.shape.axes()
-            row["axes"] = axes = model.step[..., None] * self._axes[1]
-            row["axis_ratio"] = axes[..., 0] / axes[..., -1]
+            row["axes"] = axes = per_run(model.step) * self._axes[1]
+            row["axis_ratio"] = axes.T[0] / axes.T[-1]
         if row["center"].shape[-1] ** 2 <= LARGEST_STATE:
             row["covariance"] = _in_units(_in_units(model.covariance, units).mT, units)
         return row
 
 
-def _of_runs(numbers: Any, runs: Array) -> Array:
-    return np.asarray(numbers)[runs] if np.ndim(numbers) else np.full(runs.shape, numbers)
+def _of_runs(numbers: Any, runs: Array) -> Any:
+    return numbers[runs] if getattr(numbers, "ndim", 0) else numbers
 
 
 def _in_units(rows: Array, units: Array | None) -> Array:
@@ -279,60 +291,65 @@ def _in_units(rows: Array, units: Array | None) -> Array:
     return converted
 
 
-def _values(generation: Generation) -> Table:
-    values, shape = np.sort(generation.values), generation.runs.shape
-    size = values.shape[-1]
+def _values(generation: Generation) -> Row:
+    values, size = np.sort(generation.values).T, generation.count
     return {
-        "best": values[..., 0],
-        "median": values[..., (size - 1) // 2] / 2 + values[..., size // 2] / 2,
-        "worst": values[..., -1],
-        "population": np.full(shape, size),
-        "selected": np.full(shape, generation.selected_count),
+        "best": values[0],
+        "median": values[(size - 1) // 2] / 2 + values[size // 2] / 2,
+        "worst": values[-1],
+        "population": size,
+        "selected": generation.selected_count,
     }
 
 
-def _population(generation: Generation, to_user: Any) -> Table:
+def _population(generation: Generation, to_user: Any) -> Row:
     population = generation.population
-    ranks = np.arange(population.size)
+    ranks = np.zeros(population.values.shape, int) + np.arange(population.size)
     if population.size > MOST_POINTS:
-        ranks = np.linspace(0, population.size - 1, MOST_POINTS).round().astype(int)
-    row = {
-        "ranks": np.broadcast_to(ranks, (*generation.runs.shape, len(ranks))),
-        "values": population.values[..., ranks],
-        "origins": population.origin[..., ranks].astype(np.int8),
-    }
+        spaced = np.linspace(0, population.size - 1, MOST_POINTS).round().astype(int)
+        ranks = ranks[..., spaced]
+        population = population.take(ranks)
+    origins = population.origin.astype(np.int8)
+    row = {"ranks": ranks, "values": population.values, "origins": origins}
     if generation.sizes.n <= MOST_VARIABLES:
-        row["points"] = to_user(population.actual_points[..., ranks, :])
+        row["points"] = to_user(population.actual_points)
     return row
 
 
-def _agreement(generation: Generation) -> Array:
+def _agreement(generation: Generation) -> Any:
     """The cosine between this generation's mean selected step and the last one's, whitened."""
     if generation.previous is None:
-        return np.full(generation.runs.shape, np.nan)
+        return np.nan
     moves = [
-        population.steps[..., : generation.selected_count, :].mean(axis=-2)
-        for population in (generation.previous, generation.population)
+        np.add.reduce(steps[..., : generation.selected_count, :], -2, keepdims=True)
+        for steps in (generation.previous.steps, generation.steps)
     ]
-    whitened = generation.model.shape.solve(np.stack(moves, axis=-2))
-    lengths = np.sqrt(np.vecdot(whitened, whitened))
-    return np.vecdot(whitened[..., 0, :], whitened[..., 1, :]) / lengths.prod(axis=-1)
+    whitened = generation.model.shape.solve(np.concatenate(moves, -2))
+    products = product(whitened, whitened.mT).T
+    return products[0, 1] / (np.sqrt(products[0, 0]) * np.sqrt(products[1, 1]))
 
 
-def _states(generation: Generation) -> Table:
-    runs = generation.runs
-    row: dict[str, Any] = {}
-    for slot, state in generation.states.items():
-        for name, leaf in tree.leaves(state, slot):
-            if name == slot:
-                name = f"{slot}.state"
-            if isinstance(leaf, NUMBERS):
-                row[name] = np.full(runs.shape, leaf) if runs.ndim else leaf
-            elif isinstance(leaf, np.ndarray) and leaf.size <= LARGEST_STATE * runs.size:
-                row[name] = leaf
-            elif isinstance(leaf, np.ndarray):
-                row[f"{name}.norm"] = np.linalg.norm(leaf.reshape(*runs.shape, -1), axis=-1)
-    return row
+def _tabled(rows: list[Row]) -> list[Table]:
+    """Copies of the rows, with each stretch of rows that are built alike as one table."""
+    if not rows:
+        return []
+    try:
+        columns = dict(tree.stacked_leaves(rows))
+    except ValueError:
+        rows = sorted(rows, key=lambda row: (row["run"].shape, row["population"]))
+        return _tabled(rows[: len(rows) // 2]) + _tabled(rows[len(rows) // 2 :])
+    table, shape, size = {}, columns["run"].shape, columns["run"].size
+    for path, column in columns.items():
+        if column.ndim < len(shape):
+            column = np.broadcast_to(column[:, None], shape)
+        column = column.reshape(size, *column.shape[len(shape) :])
+        name = path.removeprefix("states.")
+        if name != path and "." not in name:
+            name += ".state"
+        if name != path and column.size > LARGEST_STATE * size:
+            name, column = f"{name}.norm", np.linalg.norm(column.reshape(size, -1), axis=-1)
+        table[name] = column
+    return [table]
 
 
 def _size(table: Table) -> int:
