@@ -11,6 +11,7 @@ from slsforge.optimize import inputs
 
 EQUALITY_TOLERANCE = 1e-6
 """How far from its value an equality may be and still hold."""
+_quiet_product = np.errstate(all="ignore")(np.matmul)
 
 
 class Constraint(NamedTuple):
@@ -40,8 +41,7 @@ class Constraints:
         measured = []
         for i, one in enumerate(self.each):
             if one.matrix is not None:
-                with np.errstate(all="ignore"):
-                    measured.append(one.matrix @ point)
+                measured.append(_quiet_product(one.matrix, point))
             elif one.function is None:
                 raise ValueError(
                     f"constraints[{i}] has no function; a checkpoint stores none. Give tell() the "
@@ -55,7 +55,7 @@ class Constraints:
     def joined(self, measured: list[Array]) -> Array:
         """The results of `measure` as one row."""
         self._know(tuple(map(len, measured)))
-        return np.concatenate(measured)
+        return measured[0] if len(measured) == 1 else np.concatenate(measured)
 
     def told(self, given: Any, shape: tuple[int, ...]) -> Array:
         """The user's `constraint_values`, as rows like those of `joined`."""
@@ -79,7 +79,7 @@ class Constraints:
     @np.errstate(all="ignore")
     def signed(self, rows: Array) -> Array:
         """Rows of the functions' values as rows of g ≤ 0, or of g = 0 where `equal`."""
-        return self._sign * (rows[..., self._column] - self._limit)
+        return self._sign * (rows.take(self._column, -1) - self._limit)
 
     def violation(self, signed: Array) -> Array:
         """By how much the worst constraint is missed: SciPy's maxcv."""

@@ -93,9 +93,11 @@ class Keeper:
 
     def note(self, number: int, point: Array, outcome: Outcome) -> None:
         (value, measured), number = outcome, number - self._checks
-        entry = ["slsforge", number, key(0, point).hex(), value, [m.tolist() for m in measured]]
+        rest = json.dumps([each.tolist() for each in measured]) if measured else "[]"
         # The line break comes first, so that a line that a kill has cut spoils no other.
-        self._file.write(b"\n" + json.dumps(entry).encode())
+        self._file.write(
+            f'\n["slsforge", {number}, "{key(0, point).hex()}", "{value}", {rest}]'.encode()
+        )
 
     @contextmanager
     def changing(self) -> Iterator[None]:
@@ -165,7 +167,7 @@ class Keeper:
             for line in self.journal.read_bytes().splitlines():
                 with suppress(ValueError, TypeError):
                     _, number, name, value, measured = json.loads(line)
-                    self._known[number, name] = value, [np.array(m, float) for m in measured]
+                    self._known[number, name] = float(value), [np.array(m, float) for m in measured]
 
     def _verify(self, problem: Problem, budget: float, executor: Any) -> None:
         """The code or its data has changed: the best point shows whether the problem has."""

@@ -81,7 +81,7 @@ class Lagrangian:
             if not in_all(self.weights):
                 self._begin(np.concatenate((self.recent, _finite(self.fresh))))
             if self.middle is not None and not self._settled(middle):
-                self._update(middle, self.middle, len(self.fresh) + int(how_many(guessed)))
+                self._update(middle, self.middle, len(self.fresh) + how_many(guessed))
             self.middle = middle
         self.kept = known[np.bincount(rows[found], minlength=len(known)) > 0]
         self.fresh = self.usual = self.fresh[:0]
@@ -106,7 +106,7 @@ class Lagrangian:
         """Start each constraint that has a spread at last, so that it weighs about as f does."""
         if len(outcomes) < FEWEST:
             return
-        spread = outcomes.std(axis=0)
+        spread = _spread(outcomes)
         slope = (spread[0] or 1.0) / (self.n * spread[1:])
         weights = 0.4 * slope / spread[1:]
         new = (self.weights == 0) & (weights < np.inf)
@@ -126,12 +126,12 @@ class Lagrangian:
         # A generation that is smaller than CMA-ES's knows less, and so changes less. Points
         # that a model has `ranked` count too: they move the search as fast as evaluated ones.
         pace = min(1, max(1, ranked) / (4 + int(3 * math.log(self.n))))
-        spread = self.recent[:, 1:].std(axis=0) + 1e-300
+        spread = _spread(self.recent[:, 1:]) + 1e-300
         g, move = middle[1:] + self.shift, middle[1:] - before[1:]
-        distance = (g / spread).clip(-30, 30)
+        distance = _within(g / spread, 30)
         rate = SMOOTHING * pace
         self.offset = self.offset + rate * (distance - self.offset)
-        self.drift = self.drift + rate * ((move / spread / pace).clip(-3, 3) - self.drift)
+        self.drift = self.drift + rate * (_within(move / spread / pace, 3) - self.drift)
         far = np.minimum(abs(distance), self.offset * np.sign(distance))
         active = self.equal | (self.weights * g > -self.multipliers)
 
@@ -151,7 +151,7 @@ class Lagrangian:
         """
         multipliers = self.multipliers + pace * self.weights * g / 5
         if 0 < (count := how_many(fitted)) < len(self.recent) - 3:
-            centered = self.recent - self.recent.mean(axis=0)
+            centered = _centered(self.recent)
             columns = centered[:, 1:][:, fitted]
             residual = centered[:, 0] + columns @ self.multipliers[fitted]
             columns = columns / spread[fitted]
@@ -174,6 +174,19 @@ class Lagrangian:
             stuck = np.clip(1 + 2 * self.drift * np.sign(g), 0, 1)
             growth[out] = PUSH * (np.log(far[out]) * stuck[out]).mean()
         return growth
+
+
+def _centered(rows: Array) -> Array:
+    return rows - np.add.reduce(rows) / len(rows)
+
+
+def _spread(rows: Array) -> Array:
+    """`rows.std(axis=0)`, in a third of its time."""
+    return np.sqrt(np.add.reduce(_centered(rows) ** 2) / len(rows))
+
+
+def _within(numbers: Array, limit: float) -> Array:
+    return np.minimum(np.maximum(numbers, -limit), limit)
 
 
 def _finite(outcomes: Array) -> Array:
