@@ -94,10 +94,9 @@ class Keeper:
     def note(self, number: int, point: Array, outcome: Outcome) -> None:
         (value, measured), number = outcome, number - self._checks
         rest = json.dumps([each.tolist() for each in measured]) if measured else "[]"
+        entry = f'["slsforge", {number}, "{key(0, point).hex()}", "{value}", {rest}]'
         # The line break comes first, so that a line that a kill has cut spoils no other.
-        self._file.write(
-            f'\n["slsforge", {number}, "{key(0, point).hex()}", "{value}", {rest}]'.encode()
-        )
+        self._file.write(b"\n" + entry.encode())
 
     @contextmanager
     def changing(self) -> Iterator[None]:
