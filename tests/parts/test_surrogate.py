@@ -5,6 +5,7 @@ from scipy.stats import kendalltau
 import slsforge as sf
 from slsforge.lab.problems import ellipsoid, rosenbrock, rotated, sphere
 from slsforge.parts.evaluation.surrogate import agreement
+from tests.optimize import tasks
 
 
 def screened(name):
@@ -53,3 +54,11 @@ def test_the_result_is_a_true_value_where_the_objective_fails_in_places():
 def test_with_too_many_variables_it_steps_aside():
     aside = sf.recipe("cma-es").replace(evaluation={"part": "surrogate", "most_terms": 3})
     assert cost(aside, sphere, 3) == cost("cma-es", sphere, 3)
+
+
+@pytest.mark.parametrize("offspring", [10, 40])
+def test_it_keeps_its_way_under_constraints(offspring):
+    task = tasks.constrained()["g09"]
+    recipe = screened("active-cma-es").replace(selection={"offspring": offspring})
+    options = {"recipe": recipe, "target": task.target, "max_evals": 2000, "seed": 1}
+    assert sf.minimize(*task[:3], **task.options, **options).success

@@ -108,11 +108,12 @@ class Round(NamedTuple):
 
 
 class Screening(NamedTuple):
-    """The archive before this generation, and the optimum of the last model."""
+    """The archive before this generation, and the optimum of the last model if it `injects`."""
 
     archive: Archive
     optimum: Array | None = None
     round: Round | None = None
+    injects: bool = True
 
 
 @part("surrogate")
@@ -121,7 +122,7 @@ class Surrogate(Evaluation):
 
     The most promising are evaluated first, half as many again in each round, until Kendall's τ
     between model and objective on the newest 15 points reaches `agreement`. The model's optimum
-    joins the next offspring. Hansen 2019.
+    joins the next offspring, except under constraints. Hansen 2019.
     """
 
     agreement: float = number(0.85, "The τ from which a model is trusted.", above=0, at_most=1)
@@ -133,7 +134,10 @@ class Surrogate(Evaluation):
     )
 
     def init(self, setup: Setup) -> Screening:
-        return Screening(Archive(np.empty((0, setup.n)), np.empty(0)))
+        # No quadratic fits the kinks of a merit. Its false optimum would yet rank first by the same
+        # model, generation after generation, and drive up the step and the penalties.
+        injects = "constraints" not in setup.circumstances.distorted
+        return Screening(Archive(np.empty((0, setup.n)), np.empty(0)), injects=injects)
 
     def request(
         self, state: Screening, offspring: Population, sampling: Sampling
@@ -173,10 +177,10 @@ class Surrogate(Evaluation):
                 return self._ask(state, going, model, math.ceil(spent / 2))
             predicted = model(points)
             true = predicted - predicted.min() + true[known].min()
-        optimum = None if model is None else model.optimum(archive.points[0])
+        optimum = model.optimum(archive.points[0]) if model and state.injects else None
         if optimum is not None and not np.abs(optimum).max() < LARGEST:
             optimum = None
-        return Screening(archive, optimum), offspring.with_values(true)
+        return Screening(archive, optimum, None, state.injects), offspring.with_values(true)
 
     def _ask(
         self, state: Screening, going: Round, model: Quadratic | None, count: int
