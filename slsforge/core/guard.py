@@ -28,7 +28,11 @@ class _Wrong(Exception):
 def guarded(part: Part) -> Any:
     """The part, with a stand-in that checks every result for each user's part in it."""
     part = part._with({key: guarded(inner) for key, inner in part.inner().items()})
-    return part if type(part).__module__.startswith("slsforge.") else Guard(part)
+    return part if is_built_in(part) else Guard(part)
+
+
+def is_built_in(part: Part) -> bool:
+    return type(part).__module__.startswith("slsforge.")
 
 
 class Guard:

@@ -48,6 +48,7 @@ class Loop:
         self.request: Request | None = None
         self.published: dict[str, Array] = {}
         self._weighted = not self.parts.shape.all_reads().isdisjoint(("weights", "signed-weights"))
+        self._looks_back = plan.looks_back
         self._by_rank: dict[tuple[int, int], Weights] = {}
 
         sigma = np.full(runs.shape, start.sigma, dtype=float)[()]
@@ -191,7 +192,8 @@ class Loop:
             old = self.states, self.model.center, self.model.step
             self._set(*tree.where(sound, (states, center, step), old))
         generation.runs, generation.states = self.runs, self.states
-        self.previous, self.offspring, self.request = generation.population, None, None
+        ranked, self.offspring, self.request = generation.population, None, None
+        self.previous = ranked if self._looks_back else ranked.without_coordinates()
         self.number += 1
 
     def keep(self, mask: Array) -> None:

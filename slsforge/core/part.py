@@ -71,7 +71,10 @@ class Part:
         return ()
 
     def reads(self) -> Collection[str]:
-        """Which of "weights", "signed-weights", "reference", "memory" and "parents" it uses."""
+        """Which of "weights", "signed-weights", "reference", "memory" and "parents" it uses.
+
+        A built-in part also says if it uses the "previous-points", which are else not kept.
+        """
         return ()
 
     def all_reads(self) -> set[str]:

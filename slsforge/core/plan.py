@@ -9,7 +9,7 @@ import attrs
 from slsforge.core import compatibility, slots
 from slsforge.core.errors import RecipeError
 from slsforge.core.generation import Weights
-from slsforge.core.guard import guarded
+from slsforge.core.guard import guarded, is_built_in
 from slsforge.core.model import Counts, Sizes
 from slsforge.core.part import Part
 
@@ -37,12 +37,16 @@ class Parts:
 
 
 class Plan(NamedTuple):
-    """`footprint` is the bytes that one run needs at most."""
+    """`footprint` is the bytes that one run needs at most.
+
+    It `looks_back` if a part may read the coordinates of the last generation, as any user's may.
+    """
 
     parts: Parts
     sizes: Sizes
     batched: bool
     footprint: float
+    looks_back: bool
 
 
 @lru_cache(maxsize=256)
@@ -64,8 +68,9 @@ def plan(recipe: "Recipe", n: int, population: float = 1.0, runs: int = 1) -> Pl
         return guarded(part.worked_out(sizes._asdict(), sizes))
 
     ready = {slot: usage if slot == "usage" else _worked(parts, slot, work_out) for slot in parts}
-    batched = all(inner.batched for part in parts.values() for inner in part.walk())
-    return Plan(Parts(**ready), sizes, batched, footprint)
+    every = [inner for part in parts.values() for inner in part.walk()]
+    looks_back = any("previous-points" in part.reads() or not is_built_in(part) for part in every)
+    return Plan(Parts(**ready), sizes, all(part.batched for part in every), footprint, looks_back)
 
 
 def _worked(parts: dict[str, Any], slot: str, work: Any) -> Any:

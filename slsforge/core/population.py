@@ -103,6 +103,11 @@ class Population(Node):
     def with_traits(self, **traits: Array) -> "Population":
         return attrs.evolve(self, traits={**self.traits, **traits})
 
+    def without_coordinates(self) -> "Population":
+        """The values and traits alone: the points, draws and steps are (..., k, 0)."""
+        nothing = np.empty((*self.values.shape, 0))
+        return Population(nothing, nothing, nothing, self.values, self.traits, self.plain)
+
     def ranked(self) -> "Population":
         """Best first. Ties keep their order, and NaN comes last."""
         return self.take(self.values.argsort(-1, "stable"))

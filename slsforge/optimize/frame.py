@@ -82,6 +82,8 @@ class Frame:
         self.scale[row] = np.where(changed, new, scale)
 
         def kept(points: Array) -> Array:
+            if not points.size:
+                return points
             moved = center + (points - center) * (scale / new)[..., None, :]
             return np.where(changed[..., None, :], moved, points)
 

@@ -1,6 +1,7 @@
 """What happened in each generation: the model, the values and every part's state."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -175,8 +176,8 @@ class Recorder:
         self._tables: list[Table] = []
         self._rows: list[Row] = []
         """The latest generations, which become a table together: that costs far less."""
-        self._bytes = 0
-        self._loose = 0
+        self._bytes = self._loose = 0
+        self._moves: Any = None
         self._axes: tuple[Operator, Array] | None = None
 
     @np.errstate(all="ignore")
@@ -228,6 +229,7 @@ class Recorder:
             "generations": self._generations.copy(),
             "restarts": self._restarts.copy(),
             "stride": self._stride,
+            "moves": copy(self._moves),
             "tables": _joined(self._tables),
         }
 
@@ -238,6 +240,7 @@ class Recorder:
         recorder._restarts = snapshot["restarts"].copy()
         recorder._stride, recorder._tables = snapshot["stride"], list(snapshot["tables"])
         recorder._bytes = sum(map(_size, recorder._tables))
+        recorder._moves = copy(snapshot.get("moves"))
         return recorder
 
     def _settle(self) -> None:
@@ -265,7 +268,7 @@ class Recorder:
             "step": model.step,
             "spread": model.step * np.sqrt(model.shape.trace / n),
             "axis_ratio": np.nan,
-            "agreement": _agreement(generation),
+            "agreement": self._agreement(generation),
             "center": to_user(model.center),
             "deviations": _in_units(model.deviations, units),
         }
@@ -277,6 +280,17 @@ class Recorder:
         if row["center"].shape[-1] ** 2 <= LARGEST_STATE:
             row["covariance"] = _in_units(_in_units(model.covariance, units).mT, units)
         return row
+
+    def _agreement(self, generation: Generation) -> Array:
+        """The cosine between this generation's mean selected step and the last one's, whitened."""
+        runs, selected = generation.runs[()], generation.selected_count
+        if self._moves is None:
+            self._moves = np.full((len(self._generations), 2, generation.sizes.n), np.nan)
+        self._moves[runs, 0] = self._moves[runs, 1] if generation.number else np.nan
+        self._moves[runs, 1] = np.add.reduce(generation.steps[..., :selected, :], -2)
+        whitened = generation.model.shape.solve(self._moves[runs])
+        products = product(whitened, whitened.mT).T
+        return products[0, 1] / (np.sqrt(products[0, 0]) * np.sqrt(products[1, 1]))
 
 
 def _of_runs(numbers: Any, runs: Array) -> Any:
@@ -314,19 +328,6 @@ def _population(generation: Generation, to_user: Any) -> Row:
     if generation.sizes.n <= MOST_VARIABLES:
         row["points"] = to_user(population.actual_points)
     return row
-
-
-def _agreement(generation: Generation) -> Any:
-    """The cosine between this generation's mean selected step and the last one's, whitened."""
-    if generation.previous is None:
-        return np.nan
-    moves = [
-        np.add.reduce(steps[..., : generation.selected_count, :], -2, keepdims=True)
-        for steps in (generation.previous.steps, generation.steps)
-    ]
-    whitened = generation.model.shape.solve(np.concatenate(moves, -2))
-    products = product(whitened, whitened.mT).T
-    return products[0, 1] / (np.sqrt(products[0, 0]) * np.sqrt(products[1, 1]))
 
 
 def _tabled(rows: list[Row]) -> list[Table]:

@@ -115,6 +115,9 @@ class Plus(Comma):
     def publish(self, state: Array) -> Mapping[str, Array]:
         return {"lifespan": state}
 
+    def reads(self) -> tuple[str, ...]:
+        return ("previous-points",)
+
     def prepare(self, offspring: Population, sampling: Sampling) -> Population:
         if sampling.number > 0:
             return offspring

@@ -161,7 +161,7 @@ def memory(_):
 
     def peak(contender, n):
         tracemalloc.start()
-        contender(Task(ellipsoid(n), np.full(n, 3.0), usual(n), 2))
+        contender(Task(ellipsoid(n), np.full(n, 3.0), usual(n), 4))
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return number(most / 2**20)

@@ -178,3 +178,12 @@ def test_a_usual_mistake_gets_the_way_out(slot, method, body, message):
 def test_an_unregistered_part_prints():
     unregistered = type("Loose", (sf.Memory,), {})()
     assert (repr(unregistered), str(unregistered)) == ("Loose()", "Loose")
+
+
+def test_the_last_points_are_kept_for_a_users_part_only():
+    reader = made("restart", "reader")
+    first, second = generations(HOST.replace(restart=reader), sphere, np.ones(3), count=2)
+    assert np.array_equal(second.previous.points, first.points)
+    first, second = generations(HOST, sphere, np.ones(3), count=2)
+    assert np.array_equal(second.previous.values, first.values)
+    assert second.previous.points.size == 0

@@ -64,4 +64,4 @@ class Recombined(Center):
         return ("weights",) if "one-mate" in gives else ()
 
     def reads(self) -> Collection[str]:
-        return ("parents", "weights") if self.recombination == "weighted" else ("parents",)
+        return ("parents", "previous-points") + ("weights",) * (self.recombination == "weighted")
