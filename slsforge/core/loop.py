@@ -71,7 +71,7 @@ class Loop:
         ]
         self._idle = {slot for slot, part in self._slots() if part.__class__.update is Part.update}
         self._shape_learns = self.parts.shape.__class__.learn is not Shape.learn
-        self._last_to_learn = [s for s in ("memory", "base", "switch") if s not in self._idle]
+        self._later = [s for s in ("memory", "base", "switch") if s not in self._idle]
 
     @np.errstate(all="ignore")
     def ask(self, count: int | None = None) -> Request:
@@ -132,7 +132,7 @@ class Loop:
         generation.reference = parts.reference.point(update("reference"), generation)
         if self._shape_learns:
             states["shape"] = self._teach(generation)
-        for slot in self._last_to_learn:
+        for slot in self._later:
             update(slot)
         generation.next_model = self._model(states, generation.next_center, generation.next_step)
         generation.next_model = parts.evaluation.revise(update("evaluation"), generation)

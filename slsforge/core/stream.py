@@ -41,8 +41,9 @@ class Stream:
         left, length = unused.shape[-1], max(size, BLOCK // size * size)
         block = np.empty((*self._batch, length))
         block[..., :left] = unused
-        for generator, row in zip(self._generators, block.reshape(-1, length), strict=True):
-            generator.standard_normal(out=row[left:])
+        rows = block.reshape(-1, length)
+        for run, generator in enumerate(self._generators):
+            generator.standard_normal(out=rows[run, left:])
         self._block, self._rows, self._used = block, ..., 0
 
     def uniform(self, *shape: int) -> NDArray[Any]:

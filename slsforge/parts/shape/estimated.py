@@ -19,7 +19,8 @@ NEGATIVE_SHARE = 0.5
 class Change(NamedTuple):
     """The update C ← (1 − mass) C + Σ weights_i v_i v_iᵀ, with the rates in the weights.
 
-    The v are the first `taught` rows of `vectors`, then each of the `paths`.
+    The v are the first `taught` rows of `vectors`, then each of the `paths`. `rate` is the sum
+    of their rates.
     """
 
     vectors: Vectors
@@ -27,6 +28,7 @@ class Change(NamedTuple):
     paths: tuple[Path, ...]
     weights: Array
     mass: Array
+    rate: float
 
     def rows(self, whitened: bool) -> Array:
         """The vectors v, (..., m, n): as they are, or with the old shape undone."""
@@ -52,32 +54,27 @@ class Estimated(Shape):
         raise NotImplementedError
 
     def learn(self, state: Any, lesson: Lesson) -> Any:
-        memory, n = lesson.memory, lesson.generation.sizes.n
-        path_rates = [path.rate for path in lesson.paths]
-        rated = lesson.weights.shared(
-            _rated,
-            lesson.rate(self),
-            n,
-            memory.keeps,
-            memory.linear,
-            self.divisor == "points-1",
-            *path_rates,
+        memory, vectors, paths = lesson.memory, lesson.vectors, lesson.paths
+        keeps, n = memory.keeps, lesson.generation.sizes.n
+        rates = [lesson.rate(self), *[path.rate for path in paths]]
+        weights, bounded, mass = lesson.weights.shared(
+            _rated, n, keeps, memory.linear, self.divisor == "points-1", *rates
         )
-        count, mass, weights = lesson.weights.signed.shape[-1], rated.mass, rated.weights
-        for _, rate, variance in lesson.paths:
+        count, total = lesson.weights.signed.shape[-1], sum(rates)
+        for _, rate, variance in paths:
             mass = mass + rate * variance
-        if rated.bounded is not None and memory.keeps:
-            weights = weights - rated.bounded / _squared_lengths(lesson.vectors, weights)
+        if bounded is not None and keeps:
+            weights = weights - bounded / _squared_lengths(vectors, weights)
         if lesson.pace is not None:
             weights, mass = weights * lesson.pace[..., None], mass * lesson.pace
-        state = self.take(state, Change(lesson.vectors, count, lesson.paths, weights, mass), lesson)
-        if rated.bounded is None or memory.keeps:
+        state = self.take(state, Change(vectors, count, paths, weights, mass, total), lesson)
+        if bounded is None or keeps:
             return state
         # Nothing is left of the old shape to take the negative weights, so the new one does.
-        vectors = Vectors(self.operator(state), plain=lesson.vectors.plain)
-        weights = -(rated.bounded / _squared_lengths(vectors, weights))[..., :count]
-        mass = -rated.bounded.sum(axis=-1) / n
-        return self.take(state, Change(vectors, count, (), weights, mass), lesson)
+        vectors = Vectors(self.operator(state), vectors.plain)
+        weights = -(bounded / _squared_lengths(vectors, weights))[..., :count]
+        mass = -bounded.sum(axis=-1) / n
+        return self.take(state, Change(vectors, count, (), weights, mass, total), lesson)
 
     def gives(self) -> Collection[str]:
         return ("takes-paths",)
@@ -92,7 +89,7 @@ class _Rated(NamedTuple):
 
 
 def _rated(
-    weights: Weights, rate: float, n: int, keeps: bool, linear: bool, unbiased: bool, *paths: float
+    weights: Weights, n: int, keeps: bool, linear: bool, unbiased: bool, rate: float, *paths: float
 ) -> _Rated:
     """Apply the rates, and bound the negative weights (Hansen 2016, Eqs. 46 and 50 to 53)."""
     gain, loss = np.maximum(weights.signed, 0), np.maximum(-weights.signed, 0)

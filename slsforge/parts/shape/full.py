@@ -16,6 +16,7 @@ from slsforge.core.operators import (
     spectral,
 )
 from slsforge.core.part import Features, part
+from slsforge.core.runs import at_most
 from slsforge.core.settings import choice, count
 from slsforge.parts.shape.estimated import Change, Estimated
 
@@ -71,7 +72,9 @@ class Full(Estimated):
             learned += state.learned
             diagonal = _diagonal(learned)
             diagonal -= per_run(change.mass)
-        if self.period > 1 and (generation.number + 1) % self._period(lesson):
+        # The shape may change by about a tenth before it is decomposed again.
+        period = at_most(int(0.1 / (change.rate + 1e-12)), self.period)
+        if period and (generation.number + 1) % period:
             return Factored(state.factor, learned)
         if linear:
             return Factored(Dense(self._root(learned)), learned)
@@ -82,11 +85,6 @@ class Full(Estimated):
         if self.factor is not None:
             factor = self._root(factor @ factor.mT)
         return Factored(Dense(factor), np.zeros(learned.shape))
-
-    def _period(self, lesson: Lesson) -> int:
-        """The shape may change by about a tenth before it is decomposed again."""
-        rate = lesson.rate(self) + sum([path.rate for path in lesson.paths])
-        return max(1, min(self.period, int(0.1 / (rate + 1e-12))))
 
     def _root(self, covariance: Array) -> Array:
         if self.factor == "cholesky" or (self.factor is None and covariance.shape[-1] > 7):
