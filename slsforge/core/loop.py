@@ -47,31 +47,36 @@ class Loop:
         self.offspring: Population | None = None
         self.request: Request | None = None
         self.published: dict[str, Array] = {}
-        self._weighted = not self.parts.shape.all_reads().isdisjoint(("weights", "signed-weights"))
-        self._looks_back = plan.looks_back
         self._by_rank: dict[tuple[int, int], Weights] = {}
 
+        parts, persistent = plan.parts, plan.parts.step.persistent
         sigma = np.full(runs.shape, start.sigma, dtype=float)[()]
-        scale = np.ones(runs.shape)[()] if self.parts.step.persistent else sigma
         setup = Setup(
-            self.sizes, start.center, sigma, scale, self.parts.memory, self.streams, "step"
-        )._replace(
-            notes=start.notes, circumstances=circumstances, persistent=self.parts.step.persistent
+            sizes=self.sizes,
+            center=start.center,
+            sigma=sigma,
+            scale=np.ones(runs.shape)[()] if persistent else sigma,
+            memory=parts.memory,
+            streams=self.streams,
+            slot="step",
+            notes=start.notes,
+            persistent=persistent,
+            circumstances=circumstances,
         )
-        self._set(
-            {slot: part.init(setup._replace(slot=slot)) for slot, part in self._slots()},
-            start.center,
-            self.parts.step.first_step(setup),
-        )
-        # A slot with nothing to do is passed over.
+        states = {slot: part.init(setup._replace(slot=slot)) for slot, part in self._slots()}
+        self._set(states, start.center, parts.step.first_step(setup))
+
+        # What a generation may pass over is decided once.
+        self._idle = {slot for slot, part in self._slots() if part.__class__.update is Part.update}
+        self._after_shape = [s for s in ("memory", "base", "switch") if s not in self._idle]
         self._proposing = [
             (slot, part)
             for slot in ("step", "shape", "center")
-            if (part := getattr(self.parts, slot)).__class__.propose is not Proposing.propose
+            if (part := getattr(parts, slot)).__class__.propose is not Proposing.propose
         ]
-        self._idle = {slot for slot, part in self._slots() if part.__class__.update is Part.update}
-        self._shape_learns = self.parts.shape.__class__.learn is not Shape.learn
-        self._later = [s for s in ("memory", "base", "switch") if s not in self._idle]
+        self._shape_learns = parts.shape.__class__.learn is not Shape.learn
+        self._weighted = not parts.shape.all_reads().isdisjoint(("weights", "signed-weights"))
+        self._looks_back = plan.looks_back
 
     @np.errstate(all="ignore")
     def ask(self, count: int | None = None) -> Request:
@@ -132,7 +137,7 @@ class Loop:
         generation.reference = parts.reference.point(update("reference"), generation)
         if self._shape_learns:
             states["shape"] = self._teach(generation)
-        for slot in self._later:
+        for slot in self._after_shape:
             update(slot)
         generation.next_model = self._model(states, generation.next_center, generation.next_step)
         generation.next_model = parts.evaluation.revise(update("evaluation"), generation)

@@ -16,7 +16,6 @@ from slsforge.core.operators import (
     Operator,
     each_matrix,
     per_run,
-    spectral,
     squared_length,
 )
 from slsforge.core.part import part
@@ -26,6 +25,7 @@ from slsforge.core.slots import Shape
 from slsforge.core.tree import lazy
 from slsforge.parts.heredity import fresh
 from slsforge.parts.progress import cumulated
+from slsforge.parts.shape.full import symmetric_root
 
 
 @attrs.frozen(kw_only=True, slots=False, eq=False, repr=False)
@@ -196,7 +196,7 @@ class GeneratingSet(FromMutations):
         unfilled = np.maximum(state.unfilled - 1, 0)
         covariance = (1 + 1 / size) ** 2 / size * (vectors.mT @ vectors)
         covariance += (unfilled * state.variance)[..., None, None] * np.eye(n)
-        root = each_matrix(np.linalg.cholesky, covariance, _floored_root)
+        root = each_matrix(np.linalg.cholesky, covariance, symmetric_root)
         return Generators(Dense(root), vectors, unfilled, state.variance)
 
     def footprint(self, sizes: Sizes) -> tuple[float, str]:
@@ -210,7 +210,3 @@ def _lengthening(lesson: Lesson) -> Array:
     steps = np.broadcast_to(generation.step_sizes, generation.values.shape)
     mean = generation.mean(steps[..., None])[..., 0]
     return mean / generation.model.step if lesson.persistent else mean
-
-
-def _floored_root(covariance: Array) -> Array:
-    return spectral(lambda values: np.sqrt(np.maximum(values, 1e-16 * values[-1])), covariance)

@@ -88,8 +88,8 @@ class Full(Estimated):
 
     def _root(self, covariance: Array) -> Array:
         if self.factor == "cholesky" or (self.factor is None and covariance.shape[-1] > 7):
-            return each_matrix(cholesky, covariance, _symmetric_root)
-        return _symmetric_root(covariance)
+            return each_matrix(cholesky, covariance, symmetric_root)
+        return symmetric_root(covariance)
 
     def suits(self, n: int, features: Features) -> Counts:
         # Bosman, Grahl and Thierens 2008 select 35% of 17 + 3 n^1.5 points.
@@ -109,5 +109,5 @@ def _floored_roots(values: Array) -> Array:
     return np.sqrt(np.maximum(values, per_run(SMALLEST_EIGENVALUE * values.T[-1])))
 
 
-def _symmetric_root(covariance: Array) -> Array:
+def symmetric_root(covariance: Array) -> Array:
     return spectral(_floored_roots, covariance)
