@@ -82,7 +82,7 @@ class SelfAdaptive(Shape):
     ) -> Array:
         typical, step = state.deviations[..., None, :], moment.model.step[..., None]
         own = near(points.traits.get("deviations", typical), typical)
-        own = np.broadcast_to(own, points.points.shape)
+        own = np.broadcast_to(own, (*points.values.shape, moment.sizes.n))
         if self.mean == "geometric":
             return np.exp(mean(np.log(own)))
         # What is averaged is step size times deviation, and the step rule keeps its own share.
