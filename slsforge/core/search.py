@@ -19,7 +19,7 @@ from slsforge.core.stream import Streams, child
 class Referee:
     """Judges the starts of a run. A caller that knows more than their last values extends it."""
 
-    def review(self, loop: Loop, run: int, attempts: Sequence[Attempt]) -> Attempt:
+    def review(self, run: int, attempts: Sequence[Attempt]) -> Attempt:
         """The last of `attempts`, which has just ended, as it is kept and shown to the recipe."""
         return attempts[-1]
 
@@ -28,14 +28,13 @@ class Referee:
         return min(attempts, key=lambda a: a.value if a.value < np.inf else np.inf)
 
     def verdict(self, run: int, attempts: Sequence[Attempt]) -> tuple[Reason, ...]:
-        """The last start's reasons, unless they misstate whether the best point is a minimum.
+        """The reasons of a start that converged at the best point; else of one that did not.
 
-        It is one if the start that found it has converged, or another has in the same minimum.
+        The start that found the point counts, and so does any other in the same minimum.
         """
         best, last = self.best(run, attempts), attempts[-1]
         witnesses = [best, *(a for a in attempts if agree(a, best, best.start.sigma))]
-        witness = next(filter(_has_converged, witnesses), best)
-        return (last if _has_converged(last) == _has_converged(witness) else witness).reasons
+        return next(filter(has_converged, witnesses), best if has_converged(last) else last).reasons
 
 
 def agree(one: Attempt, other: Attempt, sigma: float) -> bool:
@@ -44,7 +43,7 @@ def agree(one: Attempt, other: Attempt, sigma: float) -> bool:
     return bool(close or abs(one.value - other.value) <= 1e-11 * abs(other.value) < np.inf)
 
 
-def _has_converged(attempt: Attempt) -> bool:
+def has_converged(attempt: Attempt) -> bool:
     return any(reason.converged for reason in attempt.reasons)
 
 
@@ -132,7 +131,7 @@ class Search:
             value = float(np.atleast_2d(generation.values)[row, 0])
             spent = int(self._evaluations[run])
             attempt = Attempt(self._starts[run], loop.sizes, spent, reasons, center, value)
-            attempt = self.referee.review(loop, run, [*self.attempts[run], attempt])
+            attempt = self.referee.review(run, [*self.attempts[run], attempt])
             start = self._next_start(loop, run, attempt)
             if start is None:
                 self.stops[run] = self.referee.verdict(run, [*self.attempts[run], attempt])

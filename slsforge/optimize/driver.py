@@ -6,7 +6,7 @@ import numpy as np
 
 from slsforge.core import tree
 from slsforge.core.generation import Generation
-from slsforge.core.loop import Loop
+from slsforge.core.loop import OUT_OF_RANGE, Loop
 from slsforge.core.model import Array
 from slsforge.core.population import Population
 from slsforge.core.recipe import Recipe
@@ -19,11 +19,14 @@ from slsforge.optimize.history import Recorder
 from slsforge.optimize.lagrangian import Lagrangian
 from slsforge.optimize.referee import BestPointReferee
 from slsforge.optimize.space import Space
+from slsforge.parts.restart.reasons import DIVERGED
 
 MERITS = ("value", "values")
 """The fields of a state that are rated again when the constraints' weights change."""
 RETREAT = 0.9
 """The factor on the step after a generation with no valid value."""
+RUNAWAY = 1e10
+"""The deviation, over sigma0, from which a model that breaks down has diverged."""
 
 
 class Driver:
@@ -131,6 +134,7 @@ class Driver:
                     self._restarted(run, generation)
             if loop not in self.search.loops:
                 return
+            self._name_divergence(loop)
         if self.lagrangians:
             self._adapt(loop, generation)
         if not in_all(generation.values.T[0] < np.inf):
@@ -143,6 +147,14 @@ class Driver:
         self._earlier[run] += generation.number + 1
         self.frame.reset(run)
         self.lagrangians.pop(run, None)
+
+    @np.errstate(all="ignore")
+    def _name_divergence(self, loop: Loop) -> None:
+        """A model that runs away may break down before the recipe's own rule has noticed."""
+        stops, wide = self.search.stops, loop.model.deviations.max(axis=-1) / self.frame.sigma
+        for run in loop.runs.reshape(-1)[np.ravel(wide > RUNAWAY)].tolist():
+            if stops[run] == (OUT_OF_RANGE,):
+                stops[run] = (DIVERGED, OUT_OF_RANGE)
 
     def _retreat(self, loop: Loop) -> None:
         """A generation with no valid value ranks by chance, and would wander off for good.

@@ -5,19 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from slsforge.core.loop import OUT_OF_RANGE, Loop
 from slsforge.core.model import Array
-from slsforge.core.runs import each_run
-from slsforge.core.search import Referee
+from slsforge.core.search import Referee, has_converged
 from slsforge.core.slots import Attempt
 from slsforge.optimize.best import Best
 from slsforge.optimize.constraints import Constraints
 from slsforge.optimize.frame import Frame
 from slsforge.optimize.lagrangian import UNDEFINED
-from slsforge.parts.restart.reasons import DIVERGED
+from slsforge.parts.restart.reasons import DIVERGED, MISLED
 
-RUNAWAY = 1e10
-"""The deviation, over sigma0, from which a model that breaks down has diverged."""
 FAR = 1e3
 """The distance from x0, over sigma0, from which a best point is probed."""
 PROBES = (1e-4, 1e-3, 1e-2)
@@ -32,37 +28,43 @@ class BestPointReferee(Referee):
 
     For each run, `finder` is the start that found it, as of the last stop, and `record` its value
     and violation. `downhill` counts the probes that have beaten it, unless it is `TRUSTED`.
-    `missed` is the least violation of the present start.
+    Under constraints, the present start has seen the least violation `missed` and, with integers,
+    the least feasible value `low`.
     """
 
-    STATE = ("finder", "record", "downhill", "missed")
+    STATE = ("finder", "record", "downhill", "missed", "low")
 
     def __init__(self, frame: Frame, best: Best, constraints: Constraints, runs: int) -> None:
         self._frame, self._best, self._constraints = frame, best, constraints
         self.finder, self.record = np.zeros(runs, int), np.full((runs, 2), np.nan)
         self.downhill, self.missed = np.full(runs, TRUSTED), np.full(runs, np.inf)
+        self.low = np.full(runs, np.inf)
 
     def see(self, run: int, outcomes: Array) -> None:
         """Note newly evaluated points of a problem with constraints."""
-        if self.missed[run]:
+        if self.missed[run] or self._frame.space.rounded:
             excess = self._constraints.excess(outcomes[..., 1:])
             self.missed[run] = np.fmin.reduce(excess, initial=self.missed[run])
+            self.low[run] = np.fmin.reduce(outcomes[excess == 0, 0], initial=self.low[run])
 
     @np.errstate(all="ignore")
-    def review(self, loop: Loop, run: int, attempts: Sequence[Attempt]) -> Attempt:
+    def review(self, run: int, attempts: Sequence[Attempt]) -> Attempt:
         """The last attempt in terms that all starts share, whatever their frames and merits."""
         attempt, frame = attempts[-1], self._frame
-        if self._has_improved(run):
+        if improved := self._has_improved(run):
             self._credit(run, len(attempts) - 1, 0)
+        elif self.low[run] == self.record[run, 0] and has_converged(attempt):
+            # With integers, a start can find the best feasible point again and settle beside it.
+            self.finder[run] = len(attempts) - 1
         if not frame.identity:
             center = frame.outward(np.array(run), attempt.center[None])[0]
             attempt = attempt._replace(center=frame.first_centers(center))
-        if attempt.reasons == (OUT_OF_RANGE,):
-            # A model that runs away may break down before the recipe's own rule has noticed.
-            row = next(row for row, each in each_run(loop.runs) if each == run)
-            if loop.model.deviations[row].max() > RUNAWAY * frame.sigma:
-                attempt = attempt._replace(reasons=(DIVERGED, OUT_OF_RANGE))
-        missed, self.missed[run] = self.missed[run], np.inf
+        if improved and MISLED in attempt.reasons:
+            # It was cut short, so later starts have to match its best point, or go on from there.
+            attempt = self.best(run, attempts)
+        if self.record[run, 0] == -np.inf and self._best.standing.feasible.flat[run]:
+            attempt = attempt._replace(reasons=(DIVERGED,))
+        missed, self.missed[run], self.low[run] = self.missed[run], np.inf, np.inf
         if 0 < missed < np.inf and attempt.value < np.inf:
             # The merit of an infeasible start says only how far its penalties have grown.
             value = float(UNDEFINED * missed)

@@ -108,3 +108,21 @@ def test_contradictory_constraints_end_the_run_once_two_starts_miss_alike():
     assert (result.success, result.feasible) == (False, False)
     assert result.maxcv == pytest.approx(0.5, rel=0.01)
     assert result.restarts <= 2
+
+
+def test_a_value_of_minus_infinity_has_diverged_even_if_it_came_once():
+    f = Logged(lambda x: -np.inf if len(f.points) == 20 else sphere(x))
+    result = sf.minimize(f, ONES, recipe="ipop-cma-es", seed=0)
+    assert (result.stop, result.success, result.restarts) == (("diverged",), False, 0)
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_knapsack_whose_best_filling_is_found_again_is_a_success(seed):
+    worth, weight = np.random.default_rng(seed).integers(1, 30, (2, 12))
+    options = {"bounds": [(0, 1)] * 12, "constraints": LinearConstraint(weight, ub=70)}
+    result = sf.minimize(lambda x: -worth @ x, np.zeros(12), integrality=1, seed=seed, **options)
+    fillings = np.indices([2] * 12).reshape(12, -1)
+    assert (result.success, -result.fun) == (
+        True,
+        (worth @ fillings)[weight @ fillings <= 70].max(),
+    )

@@ -183,6 +183,27 @@ def test_a_small_population_that_closes_in_has_not_collapsed(n, power):
     assert reasons <= CONVERGED
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"selection": {"part": "plus", "offspring": 1, "selected": 4}},
+        {"step": {"part": "scheduled", "factor": 0.7}},
+    ],
+)
+def test_in_one_variable_no_collapse_passes_for_convergence(changes):
+    reasons, best, _ = ends(sf.recipe("csa-es").replace(**changes), sphere, [8], runs=100)
+    assert reasons == {"collapsed"}
+    assert best.min() > 1
+
+
+@pytest.mark.parametrize("name", ["active-cma-es", "one-plus-one-es"])
+@pytest.mark.parametrize("beyond", [np.nan, np.inf, 9])
+def test_one_variable_that_closes_in_on_an_edge_has_not_collapsed(name, beyond):
+    reasons, best, _ = ends(name, lambda x: np.where(x < 0, beyond, x)[..., 0], [1], runs=30)
+    assert "collapsed" not in reasons
+    assert best.max() < 1e-10
+
+
 @pytest.mark.parametrize("function", [sphere, lambda x: 5 + abs(x).sum(axis=-1)])
 def test_an_eda_that_surrounds_the_minimum_has_converged(function):
     assert ends("ml-eda", function, 0.2 * ONES)[0] <= CONVERGED

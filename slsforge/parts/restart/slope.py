@@ -6,6 +6,7 @@ the worse, check after check.
 
 A small population gives too little of that evidence, and counts wins in its place. On a slope half
 of the new points beat their parents' mean value, however small the steps; near a minimum fewer do.
+In one variable no count is needed: on a slope the best point is always the outermost on one side.
 """
 
 from typing import NamedTuple
@@ -60,26 +61,29 @@ def follow(trail: Trail, generation: Generation, spread: Array, telling: Array) 
 class Wins(NamedTuple):
     """The recent share of wins, each weighted within its generation by how far it won.
 
-    New values differed from that mean by `last`, and by `before` when it was last low.
+    New values differed from that mean by `last`, and by `before` when it was last low. In one
+    variable these are widths, and the best point was last the outermost on this `side`, or on none.
     """
 
     share: Array
     before: Array
     last: Array
+    side: Array
 
 
 def no_wins(setup: Setup) -> Wins:
-    return Wins(np.full(setup.batch, WINNING)[()], *np.zeros((2, *setup.batch)))
+    return Wins(np.full(setup.batch, WINNING)[()], *np.zeros((3, *setup.batch)))
 
 
 def count_wins(wins: Wins, generation: Generation) -> Wins:
     """Add the new points whose values differ from their parents' mean by more than rounding."""
     n, offspring, _, _ = generation.sizes
+    if n == 1:
+        return wins if offspring >= FEWEST else _follow_side(wins, generation)
     # One point a generation is enough to raise a suspicion; then all of them count.
     suspect = wins.share > LOSING
     due = True if generation.number % offspring == 0 else suspect
-    # In one variable a run that converges is over before its wins say anything.
-    if not in_any(due) or offspring >= FEWEST or n == 1:
+    if not in_any(due) or offspring >= FEWEST:
         return wins
     previous, weights = generation.previous, generation.weights.positive
     if previous is None or previous.size < weights.shape[-1]:
@@ -97,7 +101,19 @@ def count_wins(wins: Wins, generation: Generation) -> Wins:
     horizon = at_most(horizon, 30 + (generation.number + 5) * offspring)
     share = wins.share + where(telling, offspring / horizon, 0.0) * (won - wins.share)
     last = where(telling, where(total < np.inf, total, wins.last), wins.last)
-    return Wins(share, where((share < LOSING) | (wins.before == 0), last, wins.before), last)
+    before = where((share < LOSING) | (wins.before == 0), last, wins.before)
+    return Wins(share, before, last, wins.side)
+
+
+def _follow_side(wins: Wins, generation: Generation) -> Wins:
+    """A best point between others, or on the other side, shows a minimum and starts all anew."""
+    places, values = generation.population.points[..., 0].T, generation.values.T
+    ordered = np.sort(places, axis=0)
+    side = 1.0 * (places[0] == ordered[-1]) - (places[0] == ordered[0])
+    telling = ~(values[-1] - values[0] <= 1e-12 * abs(values[0]))  # An invalid value tells too.
+    last = where(telling, ordered[-1] - ordered[0], wins.last)
+    before = where(telling & (side * wins.side <= 0), last, wins.before)
+    return Wins(where(telling, 1.0, wins.share), before, last, where(telling, side, wins.side))
 
 
 def kept_winning(wins: Wins) -> Array:
