@@ -40,6 +40,8 @@ class Best:
 
     def add(self, points: Array, outcomes: Array, real: Array | None = None) -> None:
         """Points with their values and signed constraints. Those outside `real` are filler."""
+        if not points.size:
+            return
         if real is not None:
             self._catch_up()
             self._compare(points, outcomes, real)

@@ -94,7 +94,7 @@ class Driver:
         """Answer the loop's request, and say whether that ended its generation."""
         if self.space.rounded and _is_plain(loop):
             self.frame.center_jumps(loop, values)
-        if self.space.bounded and ((law := loop.model.law).switched or not law.base.gaussian):
+        if self.space.bounded and not loop.model.law.gaussian:
             self.frame.wrap(loop)
         generation = self.search.tell(loop, values, extra)
         if generation is not None:

@@ -62,9 +62,22 @@ class Exchange:
 
     def is_last_ask(self, points: Array) -> bool:
         """Whether the points are all that is out, in order, so that none needs to be looked up."""
-        return self.whole and _identical(points, self.last)
+        return self.whole and (points is self.last or _identical(points, self.last))
 
-    def tell_last_ask(self, outcomes: Array) -> None:
+    def tell(self, points: Array, outcomes: Array) -> None:
+        """Take any points, each with its value and signed constraints."""
+        if self.is_last_ask(points):
+            self._take_last_ask(outcomes)
+        elif points.size:
+            real, space = self._match(points, outcomes), self.driver.space
+            if not space.open:
+                allowed = (space.nearest(points) == points).all(axis=-1, keepdims=True)
+                points = np.where(allowed, points, space.x0[..., None, :])
+                outcomes = np.where(allowed, outcomes, np.nan)
+            self.driver.best.add(points, outcomes, None if in_all(real) else real)
+            self._settle()
+
+    def _take_last_ask(self, outcomes: Array) -> None:
         self.whole = False
         self.driver.best.add(self.last, outcomes, self.needed)
         if self.needed is not None:
@@ -76,7 +89,7 @@ class Exchange:
             request.outcomes = outcomes if alone else outcomes[ledger.loop.runs, : request.size]
             self._answer(ledger)
 
-    def match(self, points: Array, outcomes: Array) -> Array:
+    def _match(self, points: Array, outcomes: Array) -> Array:
         """Enter any points in the books, and return which of them are not filler."""
         whole, self.whole = self.whole, False
         batch, count = self.driver.search.batch, points.shape[-2]
@@ -108,8 +121,8 @@ class Exchange:
                 ledger.own = ledger.own + own[runs].sum(axis=-1)
         return real.reshape(*batch, count)
 
-    def settle(self) -> None:
-        """After `match`, learn wherever nothing more is expected."""
+    def _settle(self) -> None:
+        """Learn wherever nothing more is expected."""
         if not self.begun:
             warm.start(self.driver, self.ledgers)
             return
@@ -239,8 +252,6 @@ class Exchange:
 
 
 def _identical(points: Array, asked: Array) -> bool:
-    if points is asked:
-        return True
     if points.shape != asked.shape or points.dtype != asked.dtype:
         return False
     return points.tobytes() == asked.tobytes() if points.size < FEW else in_all(points == asked)

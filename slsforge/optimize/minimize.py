@@ -16,6 +16,8 @@ from slsforge.optimize.checkpoint import PathLike, reserved
 from slsforge.optimize.evaluator import Outcome, Problem, evaluate
 from slsforge.optimize.optimizer import Optimizer
 
+Tell = Callable[[Array, Array], None]
+"""What takes points and their outcomes."""
 DEFAULTS = ("auto", "auto-parallel")
 
 
@@ -130,13 +132,12 @@ class _Run:
 
     def to_the_end(self, callback: Callable[[Any], Any] | None) -> Reason | None:
         """The reason to stop, or None if it is the recipe's."""
-        optimizer, driver = self.optimizer, self.driver
-        points = optimizer.pending
+        driver, points, tell = self.driver, self.optimizer.pending, self.optimizer._exchange.tell
         if not self.spent:
             points = points if len(points) else self._ask()
             # An elitist recipe asks for x0 itself. For any other, x0 only competes for the best.
             if (points[0] != driver.space.x0).any():
-                self._evaluate(driver.space.x0[None], self._count)
+                self._evaluate(driver.space.x0[None], driver.best.add)
         while True:
             if self.reached:
                 return result.TARGET
@@ -151,7 +152,7 @@ class _Run:
             if points is None or not len(points):
                 points = self._ask()
             finished = driver.finished
-            self._evaluate(points if len(points) <= left else points[: int(left)], optimizer.tell)
+            self._evaluate(points if len(points) <= left else points[: int(left)], tell)
             points = None
             if callback is not None and driver.finished > finished:
                 try:
@@ -159,28 +160,28 @@ class _Run:
                 except StopIteration:
                     return result.CALLBACK
 
-    def _evaluate(self, points: Array, tell: Callable[..., None]) -> None:
+    def _evaluate(self, points: Array, tell: Tell) -> None:
         """Evaluate points and tell them: all that were finished, if one of them raises."""
-        problem = self.problem
         values: Any
         if self.watched:
             values = self._watch(points, tell)
-        elif problem.vectorized:
-            tell(points, values := problem.values(points))
+        elif self.problem.vectorized:
+            tell(points, (values := self.problem.values(points))[:, None])
         else:
-            function, args, values = problem.function, problem.args, []
+            (function, args, _, _), values = self.problem, []
             try:
                 # Long points are copied one by one, while each is in the cache.
                 for point in points.copy() if points.shape[-1] < 1000 else map(np.copy, points):
-                    value = function(point, *args)
+                    value = function(point, *args) if args else function(point)
                     values.append(value if isinstance(value, float) else inputs.value(value))
             finally:
-                tell(points if len(values) == len(points) else points[: len(values)], values)
+                done = points if len(values) == len(points) else points[: len(values)]
+                tell(done, np.array(values, float)[:, None])
         self.spent += len(points)
         if self.target is not None and np.fmin.reduce(values) <= self.target:
             self.reached = self._target_holds()
 
-    def _watch(self, points: Array, tell: Callable[..., None]) -> list[float]:
+    def _watch(self, points: Array, tell: Tell) -> list[float]:
         keeper, bar, constraints = self.keeper, self.bar, self.problem.constraints
         known: dict[int, Outcome] = {} if keeper is None else keeper.recall(self.spent, points)
 
@@ -199,15 +200,18 @@ class _Run:
         finally:
             rows = sorted(known)
             values = [known[row][0] for row in rows]
-            measured = [constraints.joined(known[row][1]) for row in rows if constraints.each]
+            outcomes = np.array(values, float)[:, None]
+            if constraints.each and rows:
+                measured = np.array([constraints.joined(known[row][1]) for row in rows])
+                outcomes = np.concatenate((outcomes, constraints.signed(measured)), -1)
             with self._changing():
-                tell(points[rows], values, measured or None)
+                tell(points if len(rows) == len(points) else points[rows], outcomes)
         if keeper is not None:
             keeper.save_if_due()
         return values
 
     def _ask(self) -> Array:
-        """The exchange's own array, which `tell` knows at a glance. The objective gets copies."""
+        """The exchange's own array, which it knows at a glance. The objective gets copies."""
         if self.keeper is None:
             return self.optimizer._exchange.ask(None)
         with self._changing():
@@ -216,16 +220,9 @@ class _Run:
     def _changing(self) -> Any:
         return nullcontext() if self.keeper is None else self.keeper.changing()
 
-    def _count(self, points: Array, values: Any, measured: Any = None) -> None:
+    def _count_probe(self, points: Array, outcomes: Array) -> None:
         if len(points):
-            outcomes = np.array(values, dtype=float)[:, None]
-            if measured is not None:
-                outcomes = self.optimizer._constrained(points, outcomes, measured, None)
             self.driver.best.add(points, outcomes)
-
-    def _count_probe(self, points: Array, values: Any, measured: Any = None) -> None:
-        if len(points):
-            self._count(points, values, measured)
             self.driver.referee.probed()
 
     def _target_holds(self) -> bool:

@@ -7,7 +7,6 @@ import numpy as np
 from slsforge.core import tree
 from slsforge.core.model import Array, Model
 from slsforge.core.recipe import Recipe
-from slsforge.core.runs import in_all
 from slsforge.core.stream import run_seeds
 from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
@@ -82,23 +81,12 @@ class Optimizer:
         """
         exchange = self._exchange
         expected = type(points) is np.ndarray and exchange.is_last_ask(points)
-        if not expected:
-            points = self._points(points)
-            expected = exchange.is_last_ask(points)
+        points = exchange.last if expected else self._points(points)
         outcomes = inputs.values(values, points.shape[:-1])[..., None]
         if self._constraints.each or constraint_values is not None:
-            needed = exchange.needed if expected else None
+            needed = exchange.needed if exchange.is_last_ask(points) else None
             outcomes = self._constrained(points, outcomes, constraint_values, needed)
-        if expected:
-            exchange.tell_last_ask(outcomes)
-        elif points.size:
-            real, space = exchange.match(points, outcomes), self._driver.space
-            if not space.open:
-                allowed = (space.nearest(points) == points).all(axis=-1, keepdims=True)
-                points = np.where(allowed, points, space.x0[..., None, :])
-                outcomes = np.where(allowed, outcomes, np.nan)
-            self._driver.best.add(points, outcomes, None if in_all(real) else real)
-            exchange.settle()
+        exchange.tell(points, outcomes)
 
     @property
     def recipe(self) -> Recipe:
