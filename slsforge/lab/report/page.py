@@ -235,7 +235,7 @@ def _method(results: Results) -> Html:
         "the best of many recipes owes part of its lead to luck.",
         "Against baseline": "Wilcoxon's signed-rank test on runs with the same instance and seed, "
         "at 5% after Holm's correction over all recipes. Problems won and lost: a rank-sum test "
-        "on each problem, corrected over the problems.",
+        "on each problem, corrected over the problems; with 24 of them, that takes about 8 runs.",
         "Expected running time": "All evaluations before the target, divided by the runs that "
         "reached it. Below it: the 95% interval, and successes out of runs.",
     }
