@@ -8,7 +8,8 @@ from slsforge.core.model import Array
 from slsforge.core.runs import in_all, in_any
 from slsforge.optimize import inputs
 
-DEFAULT_SIGMA = 1.0
+DEFAULT_SIGMA, LEAST_SHARE = 1.0, 1e-3
+"""The default deviation of a variable with no range, and its least as a share of |x0|."""
 START_SHARE, WIDEST_SHARE = 1 / 4, 1 / 3
 """The default and the largest deviation of a variable, as shares of its range."""
 MARGIN = 0.2
@@ -44,7 +45,9 @@ class Space:
         quarter = self.high / 4 - self.low / 4 + integer / 4
         widest = 4 * WIDEST_SHARE * quarter
         if sigma0 is None:
-            sigma = np.where(quarter < np.inf, 4 * START_SHARE * quarter, DEFAULT_SIGMA)
+            sizes = np.abs(self.x0).reshape(-1, n).max(axis=0)
+            unbounded = np.maximum(DEFAULT_SIGMA, LEAST_SHARE * sizes)
+            sigma = np.where(quarter < np.inf, 4 * START_SHARE * quarter, unbounded)
         else:
             sigma = inputs.per_variable(sigma0, "sigma0", n)
             inputs.require(

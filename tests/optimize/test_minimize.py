@@ -361,3 +361,10 @@ def test_a_breakdown_on_the_way_to_infinity_says_that_it_diverged():
     )
     assert result.stop[0] == "diverged"
     assert result.message.startswith("The search diverged")
+
+
+@pytest.mark.parametrize("size", [1e12, 1e15])
+def test_the_default_step_moves_a_huge_variable(size):
+    result = sf.minimize(lambda x: sphere(x / (size, 1) - 2), [size, 1], seed=1)
+    assert result.success
+    np.testing.assert_allclose(result.x, [2 * size, 2], rtol=1e-6)
