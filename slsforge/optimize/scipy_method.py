@@ -11,6 +11,7 @@ from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
 from slsforge.optimize import inputs
 from slsforge.optimize.minimize import default_recipe, minimize
+from slsforge.optimize.result import CALLBACK
 
 SYNONYMS = {"maxfev": "max_evals", "maxfun": "max_evals", "rng": "seed", "f_target": "target"}
 """SciPy's names for arguments of `minimize`."""
@@ -43,7 +44,9 @@ def _run(defaults: dict[str, Any], fun: Callable[..., Any], x0: Any, **given: An
     watcher = _Watcher(options.pop("callback", None), most)
     found = minimize(fun, x0, **options, callback=watcher if watcher.callback or most else None)
     if watcher.at_limit:
-        found.stop, found.message = ("maxiter",), f"The run reached maxiter = {most} generations."
+        limit = f"The run reached maxiter = {most} generations."
+        found.stop = ("maxiter", *found.stop[1:])
+        found.message = found.message.replace(CALLBACK.message, limit)
     # SciPy's codes: 1 for a limit, 99 for a callback.
     codes = {("maxiter",): 1, ("max-evals",): 1, ("callback",): 99}
     found.status = 0 if found.success else codes.get(found.stop, 2)
