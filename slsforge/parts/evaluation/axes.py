@@ -143,14 +143,21 @@ def _next_place(places: Array, rises: Array) -> float:
     order = places.argsort()
     places, rises = places[order], rises[order] - rises.min()
     widths, scale = np.diff(places), np.sort(rises)[len(rises) // 2]
-    if len(places) % 3 == 0:
+    if len(places) % 2 == 0:
         slopes = np.diff(rises) / widths
         bends = np.diff(slopes) / (widths[1:] + widths[:-1])
         vertices = places[1:-1] - widths[:-1] / 2 - slopes[:-1] / (2 * bends)
         lows = rises[1:-1] - bends * (places[1:-1] - vertices) ** 2
         lows = np.where((slopes[:-1] < 0) & (slopes[1:] > 0), lows, np.inf)
-        if lows.min() < -1e-12 * scale:
-            return float(vertices[lows.argmin()])
+        if lows[lowest := lows.argmin()] < -1e-12 * scale:
+            return _safeguarded(vertices[lowest], *places[lowest : lowest + 3])
     roots = np.sqrt(rises + 1e-4 * scale)
     easiest = np.fmin((roots[:-1] + roots[1:]) / widths, np.inf).argmin()
     return float(places[easiest] + widths[easiest] / 2)
+
+
+def _safeguarded(vertex: float, left: float, middle: float, right: float) -> float:
+    """In a lopsided bracket, vertices creep in from the short side. So the long side is cut."""
+    short, long = sorted((left - middle, right - middle), key=abs)
+    creeping = abs(vertex - middle) < abs(short) < abs(long) / 3
+    return float(middle - 2 * short if creeping else vertex)
