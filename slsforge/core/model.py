@@ -36,15 +36,13 @@ class Sizes(NamedTuple):
 class Start(NamedTuple):
     """Where a run or a restart begins. `population` multiplies the recipe's λ.
 
-    `notes` are numbers from a restart part to its own next `init`, as many at each restart. An
-    `optional` restart is made only where the caller has set a budget or a target.
+    `notes` are numbers from a restart part to its own next `init`, as many at each restart.
     """
 
     center: Array
     sigma: Any
     population: float = 1.0
     notes: Any = ()
-    optional: bool = False
 
 
 class Circumstances(NamedTuple):

@@ -53,8 +53,8 @@ class Search:
     `centers` is (n,) for one run or (runs, n), and `sigma` a number or one per run. Runs share a
     loop while they have the same population; with a part that is not batched, each has its own.
     A run that has stopped for good gets its `stops`, and goes on until it is dropped. If `patient`,
-    a restart waits until no loop is left, so that the runs go on in large groups. While
-    `thrifty`, optional restarts are left out. For `distorted`, see `Circumstances`.
+    a restart waits until no loop is left, so that the runs go on in large groups. For `thrifty`,
+    see `Attempt`, and for `distorted`, `Circumstances`.
     """
 
     def __init__(
@@ -130,7 +130,9 @@ class Search:
             center = np.atleast_2d(loop.model.center)[row].copy()
             value = float(np.atleast_2d(generation.values)[row, 0])
             spent = int(self._evaluations[run])
-            attempt = Attempt(self._starts[run], loop.sizes, spent, reasons, center, value)
+            attempt = Attempt(
+                self._starts[run], loop.sizes, spent, reasons, center, value, self.thrifty
+            )
             attempt = self.referee.review(run, [*self.attempts[run], attempt])
             start = self._next_start(loop, run, attempt)
             if start is None:
@@ -145,7 +147,7 @@ class Search:
     def _next_start(self, loop: Loop, run: int, attempt: Attempt) -> Start | None:
         random = Streams([self._seed(run)], ())["next start"]
         start = loop.parts.restart.restart([*self.attempts[run], attempt], random)
-        if start is None or (start.optional and self.thrifty):
+        if start is None:
             return None
         try:
             plan(self.recipe, self.n, start.population)

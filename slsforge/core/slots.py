@@ -288,7 +288,10 @@ class Reason(NamedTuple):
 
 
 class Attempt(NamedTuple):
-    """One finished stretch of one run, between a start and a stop."""
+    """One finished stretch of one run, between a start and a stop.
+
+    The caller is `thrifty` if it has set neither a budget nor a target.
+    """
 
     start: Start
     sizes: Sizes
@@ -296,6 +299,7 @@ class Attempt(NamedTuple):
     reasons: tuple[Reason, ...]
     center: Array
     value: float
+    thrifty: bool = False
 
 
 class Restart(Part):

@@ -67,7 +67,7 @@ def left_out():
         "`descent`": first(search.replace(otherwise=descent.otherwise)),
         "`with-curvature`": auto.replace(shape=sf.recipe("active-cma-es").shape),
         "`axis-search`": first(descent),
-        "`surrogate`": first(search.replace(otherwise=descent.replace(otherwise="direct"))),
+        "`trend`": first(search.replace(otherwise=descent.replace(otherwise="direct"))),
         "`portfolio`, for IPOP": auto.replace(restart=sf.recipe("ipop-cma-es").restart),
         "mirrored orthogonal draws": auto.replace(base="gaussian"),
     }

@@ -108,7 +108,15 @@ def test_the_host_takes_over_where_the_model_ranks_badly():
     for _ in range(200):
         sizes.add(len(drive(optimizer, rugged)))
     assert {1, 8} <= sizes
-    assert optimizer._driver.search.loops[0].states["evaluation"].own.trust.rests
+    assert optimizer._driver.search.loops[0].states["evaluation"].own.trust.resumes > 0
+
+
+def test_a_model_that_has_led_onto_a_ridge_leaves_the_host_a_way_out():
+    def lopsided(x):
+        return sphere(np.where(x > 0, 100, 1) * x)
+
+    f, options = rotated(lopsided, 9, seed=1), {"recipe": LED, "target": 1e-3, "max_evals": 4000}
+    assert sum(sf.minimize(f, np.full(9, 3), 2, seed=s, **options).success for s in range(4)) >= 3
 
 
 def test_a_told_point_that_is_better_becomes_the_center():

@@ -32,7 +32,7 @@ def test_the_parallel_one_asks_for_whole_generations_in_every_start():
     f = Logged(rastrigin)
     result = sf.minimize(f, np.full(3, 3.0), 2, vectorized=True, max_evals=2000, seed=1)
     assert result.restarts >= 3
-    assert {len(points) % 7 for points in f.points[:-1]} == {0}
+    assert min(len(points) for points in f.points[:-1]) == 7
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -91,7 +91,7 @@ def test_the_models_give_way_after_their_evaluations():
     sf.minimize(f, [3, 3, 3], 2, recipe=recipe, vectorized=True, max_evals=1500, seed=1)
     sizes = np.array([len(points) for points in f.points[:-1]])
     assert set(sizes[5:50]) <= {1, 2, 6}
-    assert (sizes[sizes.cumsum() > 120] % 7 == 0).all()
+    assert (sizes[sizes.cumsum() > 120] >= 7).all()
 
 
 def test_explain_shows_what_runs_at_each_size():
@@ -128,6 +128,7 @@ def test_a_constant_other_than_zero_is_no_success(vectorized):
     assert (result.stop, result.success) == (("constant",), False)
 
 
-def test_a_last_start_on_a_plateau_does_not_undo_the_best():
-    result = sf.minimize(lambda x: sphere(x) // 1, np.full(3, 3.1), 0.01, seed=0)
+@pytest.mark.parametrize("seed", range(5))
+def test_starts_that_share_a_plateau_are_followed_by_wider_ones(seed):
+    result = sf.minimize(lambda x: sphere(x) // 1, np.full(3, 3.1), 0.01, seed=seed)
     assert (result.fun, result.success) == (0, True)

@@ -8,11 +8,12 @@ import numpy as np
 
 from slsforge.core.generation import Generation, Sampling
 from slsforge.core.model import Array, Model, Setup, Sizes
-from slsforge.core.operators import spectral
+from slsforge.core.operators import eigh
 from slsforge.core.part import part
 from slsforge.core.population import Origin, Population, Request
 from slsforge.core.settings import count, flag, number
 from slsforge.parts.evaluation import kernel, trust
+from slsforge.parts.evaluation.guide import Guide, axes_towards, followed
 from slsforge.parts.evaluation.surrogate import Archive, added
 from slsforge.parts.evaluation.turns import TakingTurns
 
@@ -41,14 +42,6 @@ class Round(NamedTuple):
     lengths: tuple[float, ...] = ()
 
 
-class Guide(NamedTuple):
-    """What a finished generation makes of the center, the step and the shape."""
-
-    center: Array
-    step: Array
-    axes: Array | None
-
-
 class Descending(NamedTuple):
     archive: Archive
     variances: Array
@@ -67,7 +60,8 @@ class Descent(TakingTurns):
     come Newton steps on the model, while they succeed. The center goes to the best point, the step
     size follows the length of that move, and the shape `with-curvature` takes the Hessian. Where
     the model ranks badly, on a plateau, under noise and in a restart with a larger population, the
-    generation is left to `otherwise` and to the recipe's own answers.
+    generation is left to `otherwise` and to the recipe's own answers. If it fails far below its
+    widest step, they get a wider step and a round shape to go on with.
     """
 
     together: bool = flag(False, "Ask for λ points at once: λ − 1 probes and one Newton step.")
@@ -142,12 +136,12 @@ class Descent(TakingTurns):
         return own._replace(round=None, guide=own.guide and own.guide._replace(axes=None))
 
     def steer(self, own: Descending, generation: Generation) -> Model:
-        if own.guide is None:
-            return generation.next_model
-        return generation.next_model._replace(center=own.guide.center, step=own.guide.step)
+        return followed(own.guide, generation)
 
     def shares(self, own: Descending) -> Mapping[str, Any]:
-        return {"model_axes": own.guide and own.guide.axes, "predicted": own.guide is not None}
+        if own.guide is None:
+            return {"predicted": False}
+        return {"model_axes": own.guide.axes, "predicted": True}
 
     def gives(self) -> Collection[str]:
         return ("model-axes",)
@@ -192,14 +186,12 @@ class Descent(TakingTurns):
 
         # The Hessian of the first few points is mostly chance.
         rate = self.shape_rate * min(1, len(model.heights) / (6 * len(best)))
-
-        def stretch(curvatures: Array) -> Array:
-            sizes = np.abs(curvatures)
-            logs = np.log(np.maximum(sizes, FLATTEST * sizes.max() + 1e-300))
-            return np.exp(rate / 2 * (logs.mean() - logs))
-
-        axes = spectral(stretch, model.expansion(best)[1]).dot(sampling.model.shape.dense().T)
-        guide = Guide(model.points[model.best], step, axes if np.isfinite(axes).all() else None)
+        curvatures, directions = eigh(np.nan_to_num(model.expansion(best)[1], False, 0, 0, 0))
+        sizes = np.maximum(np.abs(curvatures), FLATTEST * np.abs(curvatures).max() + 1e-300)
+        axes = axes_towards(sizes, directions, rate, sampling.model)
+        if judged.lost:
+            axes = np.eye(len(best)) * math.exp(sampling.model.shape.log_determinant / len(best))
+        guide = Guide(model.points[model.best], step, axes)
         return own._replace(trust=judged, round=None, guide=guide)
 
 

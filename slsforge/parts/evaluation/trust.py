@@ -13,6 +13,9 @@ SUSPECT, TOO_MUCH = 0.3, 0.68
 """The doubt from which noise is tested for, and from which the model rests."""
 MEMORY, FIRST_REST = 3, 6
 """In generations per variable. Each rest is twice as long as the last."""
+FINISHED, NARROW, WAY_OUT = 1e-7, 0.02, 0.05
+"""Shares of the widest step. A model that fails between the first two has led the search onto a
+ridge or into a crevice, and leaves it the third."""
 
 
 class Trust(NamedTuple):
@@ -20,6 +23,7 @@ class Trust(NamedTuple):
 
     `doubt` is the recent rank error: 0 for none, and 1 for guessing. `idle` counts the generations
     since the last gain. `noise` is the difference between two values of one point, once measured.
+    The model is `lost` if it has left a step and a shape with which the search could only creep.
     """
 
     steps: Array
@@ -28,6 +32,8 @@ class Trust(NamedTuple):
     doubt: float = 0.0
     idle: int = 0
     noise: float | None = None
+    widest: float = 0.0
+    lost: bool = False
 
 
 def rank_error(model: Regression, guesses: Array, values: Array) -> float:
@@ -55,14 +61,17 @@ def judge(
         steps=np.append(trust.steps, sampling.model.step)[-memory:],
         doubt=trust.doubt + (min(1, 2 * error) - trust.doubt) / memory,
         idle=0 if gained else trust.idle + 1,
+        widest=max(trust.widest, float(sampling.model.step)),
     )
     if gap < 10 * (trust.noise or 0):
         return trust._replace(resumes=math.inf), trust.steps.max()
     if trust.doubt > TOO_MUCH or error == math.inf:
+        if error < math.inf and FINISHED < trust.steps.max() / trust.widest < NARROW:
+            return trust._replace(resumes=math.inf, lost=True), np.float64(WAY_OUT * trust.widest)
         return resting(trust, sampling), trust.steps.max()
     return trust, step
 
 
 def resting(trust: Trust, sampling: Sampling) -> Trust:
     resumes = sampling.number + FIRST_REST * sampling.sizes.n * 2 ** min(30, trust.rests)
-    return Trust(trust.steps[:0], resumes, trust.rests + 1, TOO_MUCH / 2)
+    return Trust(trust.steps[:0], resumes, trust.rests + 1, TOO_MUCH / 2, widest=trust.widest)

@@ -9,11 +9,12 @@ from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup, Start
 from slsforge.core.part import part
 from slsforge.core.runs import in_any
+from slsforge.core.search import agree
 from slsforge.core.settings import count, number
 from slsforge.core.slots import Attempt, Reason
 from slsforge.core.stream import Stream
 from slsforge.parts.restart import reasons as why
-from slsforge.parts.restart.populations import IncreasingPopulation, blind_at_first
+from slsforge.parts.restart.populations import WIDENING, IncreasingPopulation, blind_at_first
 
 RESOLVED = 1e-13
 """The spread of the values, as a share of their size, at which a narrow start has converged."""
@@ -37,13 +38,14 @@ class Haste(NamedTuple):
 class Portfolio(IncreasingPopulation):
     """Shares the evaluations between local starts at new places and wide ones at the best.
 
-    The first three starts are local, with the recipe's λ. A wide one has 4 λ offspring, and
-    `growth` times as many each time. The kind that found the best value gets `lead` times the
-    evaluations of the other. A start ends as soon as it cannot catch up. The run ends when 5 starts
-    have found the best minimum, and 3 more for each that has not. With neither a budget nor a
-    target, it ends when 2 have, when 2 have stagnated, or after 6 starts.
+    A local start has the recipe's λ, and wide start k = 0, 1, … has (1 + growth^k / 4) λ. After one
+    of each, the kind that found the best value gets `lead` times the evaluations of the other. A
+    start ends as soon as it cannot catch up. The run ends when 5 starts have found the best
+    minimum, and 3 more for each that has not. With neither a budget nor a target, the second start
+    is local too, and the run ends when 2 have found it, when 2 have stagnated, or after 6 starts.
     """
 
+    restarts: int = count(12, "The most wide starts.", at_least=0)
     patience: int = count("10 + n / 5", "Generations of tied values that end a start.")
     check_every: int = count(5, "Generations between two checks of the usual rules.")
     scatter: float = number(
@@ -52,7 +54,7 @@ class Portfolio(IncreasingPopulation):
         at_least=0,
     )
     lead: float = number(
-        4.0, "The share of the better kind of start, over the other's.", at_least=1
+        6.0, "The share of the better kind of start, over the other's.", at_least=1
     )
     most_local: int = count("4000 * n", "The evaluations of local starts after which all are wide.")
     hopeless: float = number(
@@ -99,36 +101,39 @@ class Portfolio(IncreasingPopulation):
         seeing = attempts[blind_at_first(attempts) :]
         sigma = seeing[0].start.sigma
         best = min(seeing, key=lambda a: a.value if a.value < np.inf else np.inf)
-        agreeing = [a for a in seeing if a is best or _agree(a, best, sigma)]
+        agreeing = [a for a in seeing if a is best or agree(a, best, sigma)]
         local, wide = ([a for a in seeing if _is_wide(a) == kind] for kind in (False, True))
         others = len(seeing) - len(agreeing)
         if len(agreeing) >= 5 + 3 * others:
             return None
         # Under noise no two starts agree, and each wide one takes twice as long to stagnate.
         stagnant = sum(why.STAGNATION in a.reasons for a in seeing)
-        notes, optional = (
-            (np.inf, best.value),
-            max(len(agreeing), stagnant) >= 2 or len(seeing) >= 6,
-        )
+        thrifty, notes = attempts[-1].thrifty, (np.inf, best.value)
+        # Starts that end at one value in different places may share a plateau wider than sigma0.
+        level = min(2, sum(_on_a_level(a, best, sigma) for a in agreeing))
+        if thrifty and (len(agreeing) >= 2 + level or stagnant >= 2 or len(seeing) >= 6):
+            return None
+        sigma *= WIDENING**level
         share = 1 / self.lead if _is_wide(agreeing[0]) else self.lead
-        if len(seeing) < 3 or _spent(local) < min(share * _spent(wide), self.most_local):
+        # A local start is the cheapest way to confirm a single minimum.
+        confirming = thrifty and len(seeing) == 1
+        if confirming or _spent(local) < min(share * _spent(wide), self.most_local):
             middle = np.mean([attempts[0].start.center, *(a.center for a in seeing)], axis=0)
             center = middle + self.scatter * sigma * random.normal(len(middle))
-            return Start(center, sigma, 1.0, notes, optional)
+            return Start(center, sigma, 1.0, notes)
         if len(wide) >= self.restarts:
             return None
-        return Start(best.center, NARROWING * sigma, 4 * self.growth ** len(wide), notes, optional)
+        population = 1 + self.growth ** len(wide) / 4
+        return Start(best.center, NARROWING * sigma, population, notes)
 
 
 def _is_wide(attempt: Attempt) -> bool:
     return attempt.start.population > 1
 
 
+def _on_a_level(one: Attempt, other: Attempt, sigma: float) -> bool:
+    return one.value == other.value and np.abs(one.center - other.center).max() > 1e-2 * sigma
+
+
 def _spent(attempts: Sequence[Attempt]) -> int:
     return sum(attempt.evaluations for attempt in attempts)
-
-
-def _agree(one: Attempt, other: Attempt, sigma: float) -> bool:
-    """Whether two starts ended in one minimum, or in two that are equally deep."""
-    close = np.abs(one.center - other.center).max() < 1e-4 * sigma
-    return bool(close or abs(one.value - other.value) <= 1e-11 * abs(other.value))
