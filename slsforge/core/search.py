@@ -25,7 +25,7 @@ class Referee:
 
     def best(self, run: int, attempts: Sequence[Attempt]) -> Attempt:
         """The start that found the run's best point, with that point and its value."""
-        return min(attempts, key=lambda a: a.value if a.value < np.inf else np.inf)
+        return lowest(attempts)
 
     def verdict(self, run: int, attempts: Sequence[Attempt]) -> tuple[Reason, ...]:
         """The reasons of a start that converged at the best point; else of one that did not.
@@ -35,6 +35,10 @@ class Referee:
         best, last = self.best(run, attempts), attempts[-1]
         witnesses = [best, *(a for a in attempts if agree(a, best, best.start.sigma))]
         return next(filter(has_converged, witnesses), best if has_converged(last) else last).reasons
+
+
+def lowest(attempts: Sequence[Attempt]) -> Attempt:
+    return min(attempts, key=lambda a: a.value if a.value < np.inf else np.inf)
 
 
 def agree(one: Attempt, other: Attempt, sigma: float) -> bool:

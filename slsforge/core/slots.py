@@ -290,7 +290,8 @@ class Reason(NamedTuple):
 class Attempt(NamedTuple):
     """One finished stretch of one run, between a start and a stop.
 
-    The caller is `thrifty` if it has set neither a budget nor a target.
+    The caller is `thrifty` if it has set neither a budget nor a target. A point was
+    `overlooked` if it is the best of the run, and this stretch drew it but ended elsewhere.
     """
 
     start: Start
@@ -300,6 +301,7 @@ class Attempt(NamedTuple):
     center: Array
     value: float
     thrifty: bool = False
+    overlooked: Array | None = None
 
 
 class Restart(Part):

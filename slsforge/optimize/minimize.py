@@ -47,7 +47,7 @@ def minimize(
         fun: The objective. It returns one number, and NaN where it fails.
         x0: The start, which is the first point evaluated.
         sigma0: The first deviation: a number, or one per variable. By default a quarter of a
-            variable's range; where it has none, 1 or a thousandth of |x0|, whichever is larger.
+            variable's range; where it has none, 1 or 1e-8 |x0|, whichever is larger.
         recipe: A name, a path or a `Recipe`. By default `auto`, or `auto-parallel` with an
             `executor` or a `vectorized` objective.
         bounds: One (low, high) pair per variable, or `scipy.optimize.Bounds`.

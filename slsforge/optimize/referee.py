@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from slsforge.core.model import Array
-from slsforge.core.search import Referee, has_converged
+from slsforge.core.search import Referee, agree, has_converged
 from slsforge.core.slots import Attempt
 from slsforge.optimize.best import Best
 from slsforge.optimize.constraints import Constraints
@@ -62,6 +62,10 @@ class BestPointReferee(Referee):
         if improved and MISLED in attempt.reasons:
             # It was cut short, so later starts have to match its best point, or go on from there.
             attempt = self.best(run, attempts)
+        elif improved and not self._constraints.each:
+            best = self.best(run, attempts)
+            if best.value < attempt.value and not agree(best, attempt, attempt.start.sigma):
+                attempt = attempt._replace(overlooked=best.center)
         if self.record[run, 0] == -np.inf and self._best.standing.feasible.flat[run]:
             attempt = attempt._replace(reasons=(DIVERGED,))
         missed, self.missed[run], self.low[run] = self.missed[run], np.inf, np.inf

@@ -8,7 +8,7 @@ from slsforge.core.model import Array
 from slsforge.core.runs import in_all, in_any
 from slsforge.optimize import inputs
 
-DEFAULT_SIGMA, LEAST_SHARE = 1.0, 1e-3
+DEFAULT_SIGMA, LEAST_SHARE = 1.0, 1e-8
 """The default deviation of a variable with no range, and its least as a share of |x0|."""
 START_SHARE, WIDEST_SHARE = 1 / 4, 1 / 3
 """The default and the largest deviation of a variable, as shares of its range."""

@@ -95,3 +95,12 @@ def test_the_model_stays_bounded_and_takes_told_points():
     archive = optimizer._driver.search.loops[0].states["evaluation"].archive
     assert len(archive.values) == 20
     np.testing.assert_allclose(archive.points[0], own)
+
+
+def test_its_quick_convergence_is_no_collapse():
+    assert all(sf.minimize(sphere, [3, 3], recipe=LED, seed=seed).success for seed in range(8))
+
+
+def test_it_does_not_stall_on_a_slope_in_one_variable():
+    options = {"recipe": sf.recipe("cma-es").replace(evaluation="trend"), "max_evals": 1000}
+    assert all(sf.minimize(sphere, [3], target=1e-8, seed=s, **options).success for s in range(10))

@@ -132,3 +132,20 @@ def test_a_constant_other_than_zero_is_no_success(vectorized):
 def test_starts_that_share_a_plateau_are_followed_by_wider_ones(seed):
     result = sf.minimize(lambda x: sphere(x) // 1, np.full(3, 3.1), 0.01, seed=seed)
     assert (result.fun, result.success) == (0, True)
+
+
+def test_a_lucky_sample_is_followed_to_its_minimum():
+    def rippled(x):
+        return (x**2 + 0.01 * (1 - np.cos(1e3 * x))).sum(axis=-1)
+
+    options = {"max_evals": 1000, "vectorized": True}
+    results = [sf.minimize(rippled, [3.0], seed=seed, **options) for seed in range(12)]
+    ends = np.array([result.x for result in results if result.success])
+    assert len(ends) >= 6
+    assert (np.minimum(rippled(ends - 1e-6), rippled(ends + 1e-6)) > rippled(ends)).all()
+
+
+@pytest.mark.parametrize("sigma0", [None, 1e4])
+def test_a_narrow_well_at_a_large_x0_is_not_lost(sigma0):
+    result = sf.minimize(lambda x: -np.exp(-sphere(x - 1.7e9 - 3) / 25), [1.7e9], sigma0, seed=0)
+    assert result.fun == pytest.approx(-1)

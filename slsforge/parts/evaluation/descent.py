@@ -13,7 +13,7 @@ from slsforge.core.part import part
 from slsforge.core.population import Origin, Population, Request
 from slsforge.core.settings import count, flag, number
 from slsforge.parts.evaluation import kernel, trust
-from slsforge.parts.evaluation.guide import Guide, axes_towards, followed
+from slsforge.parts.evaluation.guide import Guide, axes_towards, followed, published
 from slsforge.parts.evaluation.surrogate import Archive, added
 from slsforge.parts.evaluation.turns import TakingTurns
 
@@ -139,9 +139,7 @@ class Descent(TakingTurns):
         return followed(own.guide, generation)
 
     def shares(self, own: Descending) -> Mapping[str, Any]:
-        if own.guide is None:
-            return {"predicted": False}
-        return {"model_axes": own.guide.axes, "predicted": True}
+        return published(own.guide)
 
     def gives(self) -> Collection[str]:
         return ("model-axes",)

@@ -1,6 +1,7 @@
 """How a model of the objective leads the search."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,11 @@ def axes_towards(curvatures: Array, directions: Array, rate: float, model: Model
     stretch = (directions * np.exp(rate / 2 * (logs.mean() - logs))).dot(directions.T)
     axes = stretch.dot(model.shape.dense().T)
     return axes if np.isfinite(axes).all() else None
+
+
+def published(guide: Guide | None) -> Mapping[str, Any]:
+    """For the shape `with-curvature`, and for the stop rules."""
+    return {"model_axes": guide and guide.axes, "steered": guide is not None}
 
 
 def followed(guide: Guide | None, generation: Generation) -> Model:

@@ -9,12 +9,12 @@ import numpy as np
 from slsforge.core.generation import Generation, Sampling
 from slsforge.core.model import Array, Model, Setup, Sizes
 from slsforge.core.operators import eigh
-from slsforge.core.part import part
+from slsforge.core.part import Counts, part
 from slsforge.core.population import Origin, Population
 from slsforge.core.settings import count, number
 from slsforge.core.slots import Evaluation
 from slsforge.parts.evaluation import bowl
-from slsforge.parts.evaluation.guide import Guide, axes_towards, followed
+from slsforge.parts.evaluation.guide import Guide, axes_towards, followed, published
 from slsforge.parts.evaluation.surrogate import Archive
 
 FARTHEST, LONGEST_MOVE = 30, 0.9
@@ -25,6 +25,8 @@ PER_ERROR, PER_MOVE, PER_PATH = 2.6, 1.7, 0.3
 """How the step size follows the minimum's standard error, the move, and moves that line up."""
 WITHOUT_SIGNAL = 0.72
 """The share of the step that is aimed at where the fit sees nothing, so that a run ends."""
+STRAIGHT = 0.85
+"""The length of the path, over that of a straight one, from which the step does not shrink."""
 MOST_EFFORT = 4
 """The factor on the points in a restart with a larger population, at most."""
 
@@ -49,6 +51,7 @@ class Trend(Evaluation):
     larger population keeps more points, and narrows more slowly.
     """
 
+    least = Counts(offspring=4)
     points: int = count(
         "min(1800, 3.5 * (n + 1) * (n + 2) + 140)",
         "The most points in the model.",
@@ -79,7 +82,7 @@ class Trend(Evaluation):
         points, known = self._added(state, offspring.points, values)
         z = model.shape.solve(model.steps_to(points))
         near = np.vecdot(z, z) < FARTHEST * n
-        state = state._replace(archive=Archive(points[near], known[near]), fresh=False)
+        state = state._replace(archive=Archive(points[near], known[near]), guide=None)
         # On a plateau the fit would shrink away from its edges, beyond which it may go down.
         tied = np.sum(values == known.min(initial=np.inf)) > max(1, len(values) / 3)
         if not tied and near.sum() >= 3 and known[near].min() < known[near].max():
@@ -92,14 +95,14 @@ class Trend(Evaluation):
         population, archive = generation.population, state.archive
         if (told := population.origin == Origin.FOREIGN).any():
             archive = self._added(state, population.actual_points[told], population.values[told])
-        guide = state.guide if state.fresh else None
+        guide = state.guide._replace(axes=None) if state.guide and state.fresh else None
         return state._replace(archive=archive, guide=guide, fresh=False)
 
     def revise(self, state: Following, generation: Generation) -> Model:
         return followed(state.guide, generation)
 
     def publish(self, state: Following) -> Mapping[str, Any]:
-        return {"model_axes": state.guide.axes if state.guide and state.fresh else None}
+        return published(state.guide)
 
     def gives(self) -> Collection[str]:
         return ("model-axes",)
@@ -135,10 +138,13 @@ class Trend(Evaluation):
         real = max(0, 1 - n * variance / (gradient.dot(gradient) + 1e-300))
         cover = min(PER_ERROR * error, WITHOUT_SIGNAL ** (1 / state.effort))
         aim = min(max(math.hypot(cover, PER_MOVE * length * math.sqrt(real)), 0.1), 1.5)
-        lined_up = PER_PATH * rate * (math.sqrt(path.dot(path) / n) - 1)
+        lined_up = math.sqrt(path.dot(path) / n)
+        # Down a slope the points lie behind the center, and their ranks pass for a bowl.
+        if lined_up > STRAIGHT * math.sqrt(2 / rate - 1):
+            aim = max(aim, 1)
         guide = Guide(
             model.center + model.step * length * model.shape.apply(heading[None])[0],
-            model.step * aim**self.step_rate * math.exp(lined_up),
+            model.step * aim**self.step_rate * math.exp(PER_PATH * rate * (lined_up - 1)),
             None if round_ else axes_towards(curvatures, directions, self.shape_rate, model),
         )
         return state._replace(path=path, guide=guide, fresh=True)

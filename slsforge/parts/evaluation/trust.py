@@ -67,7 +67,7 @@ def judge(
         return trust._replace(resumes=math.inf), trust.steps.max()
     if trust.doubt > TOO_MUCH or error == math.inf:
         if error < math.inf and FINISHED < trust.steps.max() / trust.widest < NARROW:
-            return trust._replace(resumes=math.inf, lost=True), np.float64(WAY_OUT * trust.widest)
+            return trust._replace(resumes=math.inf, lost=True), np.multiply(WAY_OUT, trust.widest)
         return resting(trust, sampling), trust.steps.max()
     return trust, step
 

@@ -94,7 +94,8 @@ class TakingTurns(Evaluation):
         return self.otherwise.revise(state.other, generation)
 
     def publish(self, state: Turns) -> Mapping[str, Array]:
-        return {**self.otherwise.publish(state.other), **self.shares(state.own)}
+        own, other = self.shares(state.own), self.otherwise.publish(state.other)
+        return {**other, **own} if state.mine else {**own, **other}
 
     def _pass(
         self, own: Any, other: Any, offspring: Population, sampling: Sampling
@@ -151,6 +152,6 @@ class AtFirst(TakingTurns):
 
     def shares(self, own: Allowance) -> Mapping[str, Any]:
         if own.first is None:
-            return {"misled": np.False_}
+            return {"misled": np.False_, "steered": False}
         misled = own.rounded and own.left <= 0
         return {**self.first.publish(own.first), "misled": np.bool_(misled)}

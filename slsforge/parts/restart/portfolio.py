@@ -9,7 +9,7 @@ from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup, Start
 from slsforge.core.part import part
 from slsforge.core.runs import in_any
-from slsforge.core.search import agree
+from slsforge.core.search import agree, lowest
 from slsforge.core.settings import count, number
 from slsforge.core.slots import Attempt, Reason
 from slsforge.core.stream import Stream
@@ -18,8 +18,9 @@ from slsforge.parts.restart.populations import WIDENING, IncreasingPopulation, b
 
 RESOLVED = 1e-13
 """The spread of the values, as a share of their size, at which a narrow start has converged."""
-NARROWING = 0.7
-"""The factor on sigma0 in a wide start, which begins at a good place."""
+NARROWING, POLISHING = 0.7, 1e-3
+"""The factors on sigma0 in a wide start, which begins at a good place, and in a start from a best
+point that the last one has overlooked."""
 
 
 class Haste(NamedTuple):
@@ -70,9 +71,6 @@ class Portfolio(IncreasingPopulation):
 
     def update(self, state: Haste, generation: Generation) -> Haste:  # type: ignore[override]
         stopping, values = super().update(state.stopping, generation), generation.values.T
-        if generation.published.get("predicted"):
-            # Values that a model has lined up behind the best point win as if on a slope.
-            stopping = stopping._replace(wins=state.stopping.wins)
         if not state.trusted or len(values) < 3:
             return state._replace(stopping=stopping)
         low, spread = values[0], values[3 * len(values) // 4] - values[0]
@@ -96,27 +94,24 @@ class Portfolio(IncreasingPopulation):
         return reasons
 
     def restart(self, attempts: Sequence[Attempt], random: Stream) -> Start | None:
-        if why.DIVERGED in attempts[-1].reasons or blind_at_first(attempts) == len(attempts):
+        last = attempts[-1]
+        if last.overlooked is not None and not {why.STAGNATION, why.DIVERGED} & {*last.reasons}:
+            return Start(last.overlooked, POLISHING * last.start.sigma, 1.0, (np.inf, np.inf))
+        if why.DIVERGED in last.reasons or blind_at_first(attempts) == len(attempts):
             return super().restart(attempts, random)
         seeing = attempts[blind_at_first(attempts) :]
         sigma = seeing[0].start.sigma
-        best = min(seeing, key=lambda a: a.value if a.value < np.inf else np.inf)
+        best = lowest(seeing)
         agreeing = [a for a in seeing if a is best or agree(a, best, sigma)]
         local, wide = ([a for a in seeing if _is_wide(a) == kind] for kind in (False, True))
-        others = len(seeing) - len(agreeing)
-        if len(agreeing) >= 5 + 3 * others:
-            return None
-        # Under noise no two starts agree, and each wide one takes twice as long to stagnate.
-        stagnant = sum(why.STAGNATION in a.reasons for a in seeing)
-        thrifty, notes = attempts[-1].thrifty, (np.inf, best.value)
         # Starts that end at one value in different places may share a plateau wider than sigma0.
         level = min(2, sum(_on_a_level(a, best, sigma) for a in agreeing))
-        if thrifty and (len(agreeing) >= 2 + level or stagnant >= 2 or len(seeing) >= 6):
+        if _enough(seeing, len(agreeing), level):
             return None
-        sigma *= WIDENING**level
+        sigma, notes = sigma * WIDENING**level, (np.inf, best.value)
         share = 1 / self.lead if _is_wide(agreeing[0]) else self.lead
         # A local start is the cheapest way to confirm a single minimum.
-        confirming = thrifty and len(seeing) == 1
+        confirming = last.thrifty and len(seeing) == 1
         if confirming or _spent(local) < min(share * _spent(wide), self.most_local):
             middle = np.mean([attempts[0].start.center, *(a.center for a in seeing)], axis=0)
             center = middle + self.scatter * sigma * random.normal(len(middle))
@@ -127,12 +122,22 @@ class Portfolio(IncreasingPopulation):
         return Start(best.center, NARROWING * sigma, population, notes)
 
 
+def _enough(attempts: Sequence[Attempt], agreeing: int, level: int) -> bool:
+    if agreeing >= 5 + 3 * (len(attempts) - agreeing):
+        return True
+    # Under noise no two starts agree, and each wide one takes longer to stagnate.
+    stagnant = sum(why.STAGNATION in attempt.reasons for attempt in attempts)
+    settled = agreeing >= 2 + level or stagnant >= 2 or len(attempts) >= 6 + 2 * level
+    return settled and attempts[-1].thrifty
+
+
 def _is_wide(attempt: Attempt) -> bool:
     return attempt.start.population > 1
 
 
 def _on_a_level(one: Attempt, other: Attempt, sigma: float) -> bool:
-    return one.value == other.value and np.abs(one.center - other.center).max() > 1e-2 * sigma
+    apart = np.abs(one.center - other.center).max() > 1e-2 * sigma
+    return one.value == other.value and (apart or why.CONSTANT in one.reasons)
 
 
 def _spent(attempts: Sequence[Attempt]) -> int:

@@ -78,6 +78,8 @@ def no_wins(setup: Setup) -> Wins:
 def count_wins(wins: Wins, generation: Generation) -> Wins:
     """Add the new points whose values differ from their parents' mean by more than rounding."""
     n, offspring, _, _ = generation.sizes
+    if generation.published.get("steered"):  # A model that leads to a minimum wins as on a slope.
+        return wins._replace(share=0 * wins.share)
     if n == 1:
         return wins if offspring >= FEWEST else _follow_side(wins, generation)
     # One point a generation is enough to raise a suspicion; then all of them count.

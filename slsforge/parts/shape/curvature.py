@@ -27,7 +27,7 @@ class Whole(Lesson):
 class WithCurvature(Shape):
     """Takes the shape from the Hessian of a model of the objective, while there is one.
 
-    The evaluation `descent` publishes the axes a_i that its Hessian suggests, and C ← Σ a_i a_iᵀ.
+    `descent` and `trend` publish the axes a_i that their Hessian suggests, and C ← Σ a_i a_iᵀ.
     In any other generation the inner shape learns as it would alone.
     """
 
@@ -66,4 +66,4 @@ class WithCurvature(Shape):
     def remark(self, features: Features) -> str | None:
         if "model-axes" in features.gives:
             return None
-        return 'the curvature has no effect here: it comes from `evaluation = "descent"`'
+        return "the curvature has no effect here: it comes from the evaluation `descent` or `trend`"
