@@ -95,7 +95,6 @@ def by_value(self, state, generation):
         (center_that("to-zero", lambda self, s, g: 0.9 * g.points[0]), {"translation"}),
         (center_that("drift", lambda self, s, g: g.points[0] + 0.01), {"scale", "rotation"}),
     ],
-    ids=str,
 )
 def test_invariances(part, expected):
     assert lost(sf.check_part(part)) == expected
