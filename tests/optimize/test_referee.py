@@ -102,12 +102,12 @@ def test_a_restart_is_placed_from_centers_in_the_first_frame(monkeypatch):
     np.testing.assert_allclose(seen, [[7, -4, 0.5]] * max(2, len(seen)), atol=1e-6)
 
 
-def test_contradictory_constraints_end_the_run_once_two_starts_miss_alike():
+def test_contradictory_constraints_end_the_run_as_a_plateau_does():
     both = [LinearConstraint([1, 0], lb=1), NonlinearConstraint(lambda x: x[0], -np.inf, 0)]
     result = sf.minimize(sphere, ONES, constraints=both, seed=0)
     assert (result.success, result.feasible) == (False, False)
     assert result.maxcv == pytest.approx(0.5, rel=0.01)
-    assert result.restarts <= 2
+    assert result.restarts == 3  # Two starts miss alike, and so do two wider ones.
 
 
 def test_a_value_of_minus_infinity_has_diverged_even_if_it_came_once():
