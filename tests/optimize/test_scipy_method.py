@@ -61,3 +61,10 @@ def test_a_gradient_is_ignored_and_a_misspelt_option_is_named():
 def test_the_factory_is_not_the_method():
     with pytest.raises(TypeError, match=r"scipy_method\("):
         optimize.minimize(sphere, [1, 1], method=sf.scipy_method)
+
+
+def test_maxiter_keeps_the_verdict_of_a_start_that_has_converged():
+    result = solve(lambda x: sphere(x) + 5, "auto", options={"maxiter": 45, "maxfev": 5000})
+    assert (result.stop[0], len(result.stop), result.success) == ("maxiter", 2, True)
+    assert "maxiter = 45" in result.message
+    assert "had converged" in result.message

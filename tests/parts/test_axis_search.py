@@ -40,3 +40,13 @@ def test_it_ends_early_where_each_axis_has_one_dip():
 def test_failed_evaluations_are_passed_over():
     optimizer = first_generation(lambda x: np.where(x.max(axis=1) > 8, np.nan, rastrigin(x)), 3)
     assert optimizer.result.fun < 1e-6
+
+
+def test_a_lopsided_minimum_is_closed_in_on():
+    optimum = np.array([-3.3, 0.4, 4.1])
+
+    def lopsided(x):
+        return rastrigin(np.where(x > 0, 10, 1) * x)
+
+    optimizer = first_generation(shifted(lopsided, optimum), 3)
+    np.testing.assert_allclose(optimizer.model.center, optimum, atol=1e-4)
