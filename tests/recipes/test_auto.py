@@ -149,3 +149,9 @@ def test_a_lucky_sample_is_followed_to_its_minimum():
 def test_a_narrow_well_at_a_large_x0_is_not_lost(sigma0):
     result = sf.minimize(lambda x: -np.exp(-sphere(x - 1.7e9 - 3) / 25), [1.7e9], sigma0, seed=0)
     assert result.fun == pytest.approx(-1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_best_start_that_integers_cut_short_is_taken_to_its_end(seed):
+    options = {"integrality": [1, 0, 0], "seed": seed}
+    assert sf.minimize(lambda x: rastrigin(x - 0.7), [3, 3, 3], **options).success

@@ -20,7 +20,7 @@ RESOLVED = 1e-13
 """The spread of the values, as a share of their size, at which a narrow start has converged."""
 NARROWING, POLISHING = 0.7, 1e-3
 """The factors on sigma0 in a wide start, which begins at a good place, and in a start from a best
-point that the last one has overlooked."""
+point at which none has converged."""
 
 
 class Haste(NamedTuple):
@@ -107,6 +107,10 @@ class Portfolio(IncreasingPopulation):
         # Starts that end at one value in different places may share a plateau wider than sigma0.
         level = min(2, sum(_on_a_level(a, best, sigma) for a in agreeing))
         if _enough(seeing, len(agreeing), level):
+            # A best start that was cut short, and never matched, is taken to its end.
+            unfinished = why.MISLED in best.reasons and len(agreeing) == 1
+            if unfinished and last.start.sigma != POLISHING * sigma:
+                return Start(best.center, POLISHING * sigma, 1.0, (np.inf, np.inf))
             return None
         sigma, notes = sigma * WIDENING**level, (np.inf, best.value)
         share = 1 / self.lead if _is_wide(agreeing[0]) else self.lead
