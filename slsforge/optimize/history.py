@@ -240,7 +240,7 @@ class Recorder:
         recorder._restarts = snapshot["restarts"].copy()
         recorder._stride, recorder._tables = snapshot["stride"], list(snapshot["tables"])
         recorder._bytes = sum(map(_size, recorder._tables))
-        recorder._moves = copy(snapshot.get("moves"))
+        recorder._moves = copy(snapshot["moves"])
         return recorder
 
     def _settle(self) -> None:

@@ -16,6 +16,7 @@ from slsforge.core.slots import Evaluation
 from slsforge.parts.evaluation import bowl
 from slsforge.parts.evaluation.guide import Guide, axes_towards, followed, published
 from slsforge.parts.evaluation.surrogate import Archive
+from slsforge.parts.progress import cumulated
 
 FARTHEST, LONGEST_MOVE = 30, 0.9
 """The squared distance of a point that is kept, and the length of a move, per variable."""
@@ -131,7 +132,7 @@ class Trend(Evaluation):
         move = directions.dot(gradient.dot(directions) / damped) / -2
         length = math.sqrt(move.dot(move) / n) + 1e-300
         heading, length, rate = move / length, min(length, LONGEST_MOVE), 2 / (n + 4)
-        path = (1 - rate) * state.path + math.sqrt(rate * (2 - rate)) * heading
+        path = cumulated(state.path, rate, heading)
 
         error = math.sqrt(variance) / 2 / math.exp(np.log(curvatures).mean())
         # The part of the gradient that chance does not explain.

@@ -96,7 +96,7 @@ class Portfolio(IncreasingPopulation):
     def restart(self, attempts: Sequence[Attempt], random: Stream) -> Start | None:
         last = attempts[-1]
         if last.overlooked is not None and not {why.STAGNATION, why.DIVERGED} & {*last.reasons}:
-            return Start(last.overlooked, POLISHING * last.start.sigma, 1.0, (np.inf, np.inf))
+            return _narrow(last.overlooked, last.start.sigma)
         if why.DIVERGED in last.reasons or blind_at_first(attempts) == len(attempts):
             return super().restart(attempts, random)
         seeing = attempts[blind_at_first(attempts) :]
@@ -110,7 +110,7 @@ class Portfolio(IncreasingPopulation):
             # A best start that was cut short, and never matched, is taken to its end.
             unfinished = why.MISLED in best.reasons and len(agreeing) == 1
             if unfinished and last.start.sigma != POLISHING * sigma:
-                return Start(best.center, POLISHING * sigma, 1.0, (np.inf, np.inf))
+                return _narrow(best.center, sigma)
             return None
         sigma, notes = sigma * WIDENING**level, (np.inf, best.value)
         share = 1 / self.lead if _is_wide(agreeing[0]) else self.lead
@@ -124,6 +124,11 @@ class Portfolio(IncreasingPopulation):
             return None
         population = 1 + self.growth ** len(wide) / 4
         return Start(best.center, NARROWING * sigma, population, notes)
+
+
+def _narrow(center: Array, sigma: float) -> Start:
+    """A start that finishes the work at a best point, so it has no rival to give up to."""
+    return Start(center, POLISHING * sigma, 1.0, (np.inf, np.inf))
 
 
 def _enough(attempts: Sequence[Attempt], agreeing: int, level: int) -> bool:
