@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 _ON_DEMAND = {
     "check_part": "lab.check",
-    "OptunaSampler": "optimize.optuna_sampler",
-    "scipy_method": "optimize.scipy_method",
+    "OptunaSampler": "adapters.optuna_sampler",
+    "scipy_method": "adapters.scipy_method",
 }
 """The names whose modules are slow to import, or need an extra."""
 

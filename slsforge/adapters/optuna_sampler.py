@@ -27,7 +27,7 @@ from slsforge.core.errors import shown
 from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
 from slsforge.optimize.optimizer import Optimizer
-from slsforge.optimize.optuna_space import Coding, is_searched
+from slsforge.adapters.optuna_space import Coding, is_searched
 
 RECORD = "slsforge:1"
 """The system attribute of a trial that holds its record, with the version of the format."""

@@ -1,0 +1,1 @@
+"""Any recipe behind the interface of another library."""
