@@ -2,6 +2,8 @@
 
 from slsforge import parts as parts
 from slsforge.core import operators as operators
+from slsforge.core import signals as signals
+from slsforge.core.belief import Belief as Belief
 from slsforge.core.errors import IncompatibleParts as IncompatibleParts
 from slsforge.core.errors import PartError as PartError
 from slsforge.core.errors import RecipeError as RecipeError
@@ -17,11 +19,14 @@ from slsforge.core.settings import count as count
 from slsforge.core.settings import flag as flag
 from slsforge.core.settings import nested as nested
 from slsforge.core.settings import number as number
+from slsforge.core.signals import Signal as Signal
 from slsforge.core.slots import Base as Base
 from slsforge.core.slots import Center as Center
+from slsforge.core.slots import Correction as Correction
 from slsforge.core.slots import Evaluation as Evaluation
 from slsforge.core.slots import Memory as Memory
-from slsforge.core.slots import Reason as Reason
+from slsforge.core.slots import Metamodel as Metamodel
+from slsforge.core.slots import Ranking as Ranking
 from slsforge.core.slots import Reference as Reference
 from slsforge.core.slots import Restart as Restart
 from slsforge.core.slots import Selection as Selection
@@ -29,6 +34,7 @@ from slsforge.core.slots import Shape as Shape
 from slsforge.core.slots import Step as Step
 from slsforge.core.slots import Switch as Switch
 from slsforge.core.slots import Usage as Usage
+from slsforge.core.starts import Reason as Reason
 from slsforge.files.recipes import recipe as recipe
 from slsforge.files.recipes import recipe_names as recipe_names
 from slsforge.optimize.checkpoint import CheckpointError as CheckpointError

@@ -23,11 +23,11 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError('The Optuna sampler needs Optuna: pip install ".[optuna]"') from error
 
+from slsforge.adapters.optuna_space import Coding, is_searched
 from slsforge.core.errors import shown
 from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
 from slsforge.optimize.optimizer import Optimizer
-from slsforge.adapters.optuna_space import Coding, is_searched
 
 RECORD = "slsforge:1"
 """The system attribute of a trial that holds its record, with the version of the format."""

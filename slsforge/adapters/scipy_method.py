@@ -11,7 +11,7 @@ from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
 from slsforge.optimize import inputs
 from slsforge.optimize.minimize import default_recipe, minimize
-from slsforge.optimize.result import CALLBACK
+from slsforge.optimize.verdict import CALLBACK
 
 SYNONYMS = {"maxfev": "max_evals", "maxfun": "max_evals", "rng": "seed", "f_target": "target"}
 """SciPy's names for arguments of `minimize`."""

@@ -53,13 +53,9 @@ def check_folder(out: Path) -> None:
 
 
 def saved_history(path: Path) -> Any:
-    from slsforge.optimize import checkpoint
-    from slsforge.optimize.history import Recorder
-
-    state = checkpoint.read(path)
-    if not (snapshot := state["driver"]["history"]):
+    if (history := sf.Optimizer.load(path).history) is None:
         raise ValueError(f"{path} holds no history. Make the run with --history, or history=True.")
-    return Recorder.restored(sf.Recipe.from_data(state["recipe"]), snapshot).history()
+    return history
 
 
 def recorded_run(recipe: "sf.Recipe", arguments: dict[str, Any]) -> Any:

@@ -1,14 +1,23 @@
 """Whether the parts of a recipe can work together, from what each needs, gives and reads."""
 
 from collections.abc import Mapping
+from typing import Protocol
 
-from slsforge.core.errors import IncompatibleParts, RecipeError
-from slsforge.core.guard import guarded
+from slsforge.core.errors import IncompatibleParts, in_table
+from slsforge.core.guard import guarded, is_built_in
 from slsforge.core.model import Counts
 from slsforge.core.part import Features, Part
 
 Parts = Mapping[str, Part]
 _HUGE = Counts(10**6, 10**6, 10**6)
+
+
+class Answers(Protocol):
+    """What the engine needs of a recipe."""
+
+    @property
+    def parts(self) -> dict[str, Part]: ...
+    def __hash__(self) -> int: ...
 
 
 def label(slot: str, part: Part) -> str:
@@ -26,24 +35,30 @@ def variants(parts: Parts) -> dict[int, Parts]:
 def for_dimension(parts: Parts, n: int) -> dict[str, Part]:
     running = {}
     for slot, part in parts.items():
-        try:
+        with in_table(slot):
             running[slot] = part.for_dimension(n)
-        except RecipeError as error:
-            raise error.under(slot) from None
     return running
 
 
-def features(parts: Parts) -> Features:
-    """What the parts give, and what those that have an effect read."""
+def features(parts: Parts, led: bool = False) -> Features:
+    """What the parts give, and what those that have an effect read; if `led`, beside a belief."""
     gives = frozenset(g for part in parts.values() for inner in part.walk() for g in inner.gives())
     reads = {
         slot: part.all_reads()
         & {r for inner in part.walk() for r in inner.reads() if r not in inner.ignores(gives)}
         for slot, part in parts.items()
+        if not (led and _follows_model(part))
     }
+    if not all(is_built_in(inner) for slot in reads for inner in parts[slot].walk()):
+        reads["metamodel"] = {"belief"}
     everything = Features(gives, frozenset().union(*reads.values()))
-    heard = [reads[s] for s, part in parts.items() if reads[s] and not part.no_effect(everything)]
+    heard = [read for slot, read in reads.items() if read and not parts[slot].no_effect(everything)]
     return Features(gives, frozenset().union(*heard))
+
+
+def _follows_model(part: Part) -> bool:
+    inner = part.inner().values()
+    return part.follows_model or (bool(inner) and all(map(_follows_model, inner)))
 
 
 def check(parts: Parts) -> None:
@@ -51,6 +66,8 @@ def check(parts: Parts) -> None:
     for running in variants(parts).values():
         every = [(slot, inner) for slot, part in running.items() for inner in part.walk()]
         givers = {feature: (slot, part) for slot, part in every for feature in part.gives()}
+        if getattr(running["shape"], "adopts", False):
+            givers["adopting-shape"] = "shape", running["shape"]
         for slot, part in every:
             for need in part.needs:
                 if need.feature not in givers:
@@ -66,10 +83,8 @@ def check(parts: Parts) -> None:
                         f"rules out. {need.remedy}"
                     )
         # What is too few even where every formula gives plenty is too few in any dimension.
-        try:
+        with in_table("selection"):
             most = max(guarded(running["selection"]).counts(n, _HUGE, 1) for n in (1, 10_000))
-        except RecipeError as error:
-            raise error.under("selection") from None
         check_counts(running, most)
 
 
@@ -85,12 +100,3 @@ def check_counts(parts: Parts, counts: Counts) -> None:
                         f"`selection = {parts['selection']}` gives {given}. Change the counts, or "
                         "leave them out and they are worked out."
                     )
-
-
-def no_effect(parts: Parts) -> dict[str, str]:
-    """The slots whose answer changes nothing in any dimension, with the reasons."""
-    each = []
-    for running in variants(parts).values():
-        known = features(running)
-        each.append({s: why for s, part in running.items() if (why := part.no_effect(known))})
-    return {slot: why for slot, why in each[0].items() if all(slot in other for other in each)}

@@ -1,6 +1,7 @@
 """The errors that a recipe or a part can cause."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 ALSO_CALLED = {
@@ -30,6 +31,15 @@ class RecipeError(ValueError):
     def under(self, key: str) -> "RecipeError":
         """The same error, seen from the table that holds `key`."""
         return type(self)(self.reason, ".".join(filter(None, (key, self.key))), self.file)
+
+
+@contextmanager
+def in_table(key: str) -> Iterator[None]:
+    """Put `key` before the path of a `RecipeError`."""
+    try:
+        yield
+    except RecipeError as error:
+        raise error.under(key) from None
 
 
 class IncompatibleParts(RecipeError):

@@ -1,18 +1,17 @@
 """What a part sees: `Sampling` while points are made, `Generation` once they are ranked."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
+from slsforge.core.belief import Belief
+from slsforge.core.domain import Domain
 from slsforge.core.model import Array, Model, Sizes
 from slsforge.core.population import Population
 from slsforge.core.runs import in_all
 from slsforge.core.stream import Stream
 from slsforge.core.tree import lazy
-
-if TYPE_CHECKING:
-    from slsforge.core.loop import Loop
 
 T = TypeVar("T")
 MOST_REMEMBERED = 16
@@ -73,18 +72,64 @@ class Moment:
     """What holds throughout a generation.
 
     `number` counts generations from 0 at each start and restart, and is the same for all runs of
-    a batch. `previous` is the last generation, ranked, or None. `published` holds the parts' named
-    arrays: this generation's from an earlier slot, the last one's from a later slot. `count` is
-    the number of points at hand.
+    a batch. `previous` is the last generation, ranked, or None. `published` holds the parts'
+    signals. `count` is the number of points at hand.
     """
 
-    def __init__(self, loop: "Loop", slot: str, count: int) -> None:
+    def __init__(self, loop: Any, slot: str, count: int) -> None:
         self.model: Model = loop.model
         self.sizes: Sizes = loop.sizes
         self.number: int = loop.number
         self.previous: Population | None = loop.previous
-        self.published: dict[str, Array] = loop.published
+        self.published: dict[Any, Any] = loop.published
         self.slot, self.count, self._loop = slot, count, loop
+
+    @property
+    def domain(self) -> Domain:
+        """What the problem has of constraints and integers."""
+        return self._loop.domain
+
+    @property
+    def evaluations(self) -> Any:
+        """How many points this start has had evaluated, per run."""
+        return self._loop.evaluations
+
+    @property
+    def fresh(self) -> int:
+        """How many of the `latest` evaluations came in this generation."""
+        return self._loop.placed - self._loop.marks["generation"]
+
+    @property
+    def parent_count(self) -> int:
+        """How many of the first points of `previous` were selected."""
+        return self._loop.selected
+
+    def latest(self, count: int) -> tuple[Array, Array]:
+        """The points and values of this start's last evaluations in the archive, newest first."""
+        rows, n = self._loop.latest(count), self.sizes.n
+        return rows[:, :n], self.rate(rows[:, n:]) if len(rows) else rows[:, n]
+
+    def rate(self, outcomes: Array) -> Array:
+        """What points with these raw outcomes, (..., 1 + m), are now ranked by."""
+        loop = self._loop
+        if not loop.plan.ranks:
+            return outcomes[..., 0]
+        outcomes = np.broadcast_to(outcomes, (*outcomes.shape[:-1], 1 + len(self.domain.equal)))
+        return loop.parts.ranking.keys(loop.states["ranking"], outcomes)
+
+    def outcomes_of(self, values: Array) -> Array:
+        """The raw outcomes behind values of this generation or the last, to `rate` them later.
+
+        For a value that was averaged or predicted, those of the next real one stand in.
+        """
+        if not self._loop.plan.ranks:
+            return values[..., None]
+        known = [round_[1:] for round_ in self._loop.evaluated]
+        if self.previous is not None:
+            known.append((self.previous.traits["outcomes"], self.previous.values))
+        outcomes, keys = map(np.concatenate, zip(*known, strict=True))
+        order = keys.argsort(kind="stable")
+        return outcomes[order.take(keys[order].searchsorted(values), mode="clip")]
 
     @property
     def random(self) -> Stream:
@@ -106,6 +151,11 @@ class Sampling(Moment):
         self.slot = slot
         return parents
 
+    @property
+    def belief(self) -> Belief | None:
+        """What the metamodel makes of all evaluations so far, if there is one at work."""
+        return self._loop.belief()
+
     def sample(self, count: int) -> Population:
         """Fresh offspring from the same model."""
         return self._loop.sample(count)
@@ -115,9 +165,9 @@ class Generation(Moment):
     """The ranked points of one generation, best first, and the next model as far as it is built.
 
     `points`, `steps` and `draws` are (..., k, n) and `values` is (..., k); see `Population`.
-    The engine adds `weights`, `next_step`, `next_center`, `reference`, `next_model` and the
-    `reasons` to stop, in that order. Parts only read. For onlookers, a finished generation also
-    has the numbers of its `runs` and the parts' new `states`.
+    `belief` is the metamodel's, if it is trusted. The engine adds `weights`, `next_step`,
+    `next_center`, `reference`, `next_model` and the `reasons` to stop, in that order. Parts only
+    read. For onlookers, it also has the numbers of its `runs` and the parts' new `states`.
     """
 
     weights: Weights
@@ -126,12 +176,14 @@ class Generation(Moment):
     reference: Array
     next_model: Model
     reasons: dict[Any, Any]
-    runs: Array
-    states: dict[str, Any]
 
-    def __init__(self, loop: "Loop", ranked: Population, selected_count: int) -> None:
+    def __init__(
+        self, loop: Any, ranked: Population, selected_count: int, belief: Belief | None
+    ) -> None:
         Moment.__init__(self, loop, "", ranked.values.shape[-1])
-        self.published = self.published.copy()
+        self.published, self.states = self.published.copy(), loop.states.copy()
+        self.runs: Array = loop.runs
+        self.belief = belief if belief is not None and belief.trusted else None
         self.population, self.selected_count = ranked, min(selected_count, self.count)
         self.points, self.values, self.traits = ranked.points, ranked.values, ranked.traits
         self.steps, self.draws = ranked.steps, ranked.draws
@@ -140,6 +192,24 @@ class Generation(Moment):
             self.whitened = ranked.draws
             if self.model.law.gaussian:
                 self.gaussian = ranked.draws
+
+    def update(self, slot: str) -> Any:
+        """For the engine: let the part in a slot learn, and return its new state."""
+        self.slot, plan, states = slot, self._loop.plan, self.states
+        if slot in plan.updating:
+            states[slot] = plan.updating[slot](states[slot], self)
+            self.hear(slot)
+        return states[slot]
+
+    def hear(self, slot: str) -> None:
+        """For the engine: take what the part in a slot publishes."""
+        if (publish := self._loop.plan.publishing.get(slot)) and self.states[slot] is not None:
+            self.published.update(publish(self.states[slot]))
+
+    @property
+    def outcomes(self) -> Array:
+        """Each point's raw value and constraints, (..., k, 1 + m)."""
+        return self.traits["outcomes"] if "outcomes" in self.traits else self.values[..., None]
 
     @property
     def selected(self) -> Array:

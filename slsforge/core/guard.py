@@ -7,6 +7,7 @@ import numpy as np
 from attrs.exceptions import FrozenInstanceError
 
 from slsforge.core import tree
+from slsforge.core.belief import Belief
 from slsforge.core.errors import PartError, RecipeError, shown
 from slsforge.core.generation import Generation, Moment, Weights
 from slsforge.core.lesson import Lesson, Vectors
@@ -15,7 +16,8 @@ from slsforge.core.operators import Operator
 from slsforge.core.part import Part
 from slsforge.core.population import Offspring, Population, Request
 from slsforge.core.runs import in_all
-from slsforge.core.slots import Base, Proposing, Reason
+from slsforge.core.slots import Base, Proposing
+from slsforge.core.starts import Reason
 
 _IDLE = (Part.update, Part.publish, Proposing.propose)
 """The methods that do nothing unless a part defines them, and so need no watch."""
@@ -91,6 +93,8 @@ class Guard:
             raise _Wrong("None in place of the new state")
         return self._init(state)
 
+    _fit = _observe = _adopt = _update
+
     def _learn(self, state: Any, before: Any, lesson: Lesson) -> Any:
         self._update(state, before)
         operator = self.operator(state)
@@ -160,8 +164,21 @@ class Guard:
             raise _Wrong(f"{shown(counts)} in place of Counts(offspring, selected, discarded)")
         return Counts(*map(int, counts))
 
+    def _next_counts(self, counts: Any, *_: Any) -> tuple[int, int]:
+        if np.shape(counts) != (2,) or np.asarray(counts).dtype.kind not in "iu" or min(counts) < 1:
+            raise _Wrong(f"{shown(counts)} in place of two whole numbers (offspring, selected)")
+        return int(counts[0]), int(counts[1])
+
+    def _keys(self, keys: Any, state: Any, outcomes: Any) -> Any:
+        return _numbers(keys, outcomes.shape[:-1], "keys", finite=False)
+
+    def _belief(self, belief: Any, *_: Any) -> Belief | None:
+        return _instance(belief, Belief | None, "a Belief or None")
+
     def _rank(self, ranked: Any, *_: Any) -> Population:
         return _evaluated(_instance(ranked, Population, "a Population"))
+
+    _reorder = _rank
 
     def _request(self, pair: Any, *arguments: Any, kinds: Any = Request) -> Any:
         if not (isinstance(pair, tuple) and len(pair) == 2 and isinstance(pair[1], kinds)):
@@ -169,17 +186,20 @@ class Guard:
         self._init(pair[0])
         if isinstance(pair[1], Population):
             _evaluated(pair[1])
-        else:
+        elif pair[1] is not None:
             center = arguments[-1].model.center
             rows = np.shape(pair[1].points)[-2:-1]
             _numbers(pair[1].points, (*center.shape[:-1], *rows, center.shape[-1]), "points")
         return pair
 
     def _receive(self, pair: Any, *arguments: Any) -> Any:
-        return self._request(pair, *arguments, kinds=Request | Population)
+        return self._request(pair, *arguments, kinds=Request | Population | None)
 
-    def _revise(self, model: Any, *_: Any) -> Model:
-        return _instance(model, Model, "generation.next_model, changed by _replace()")
+    def _correct(self, model: Any, state: Any, generation: Generation) -> Model:
+        _instance(model, Model, "generation.next_model, changed by _replace()")
+        center = self._next_center(model.center, state, generation)
+        step, shape = self._next_step(model.step, state, generation), self._operator(model.shape)
+        return model._replace(center=center, step=step, shape=shape)
 
     def _reasons(self, reasons: Any, state: Any, generation: Generation) -> Any:
         expected = "a dict from Reason to true or false"

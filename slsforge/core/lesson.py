@@ -2,15 +2,12 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from slsforge.core.generation import Generation, Weights
 from slsforge.core.model import Array, Sizes
 from slsforge.core.operators import Operator
 from slsforge.core.tree import lazy
-
-if TYPE_CHECKING:
-    from slsforge.core.slots import Memory, Shape
 
 
 class Vectors:
@@ -55,13 +52,15 @@ class Lesson:
     """
 
     def __init__(
-        self, generation: Generation, memory: "Memory", memory_state: Any, persistent: bool
+        self, generation: Generation, memory: Any, memory_state: Any, persistent: bool, eager: bool
     ) -> None:
         self.generation = generation
         self.weights: Weights = generation.weights
         self.memory, self.memory_state = memory, memory_state
         self.persistent = persistent
         """Whether the step size carries the scale, and so is divided out of the vectors."""
+        self.eager = eager
+        """Whether a correction must see all that is learned, so that none of it may be put off."""
         self.paths: tuple[Path, ...] = ()
         self.pace: Array | None = None
         """A factor on all the rates, per run, with which a wrapper slows its inner shape."""
@@ -79,13 +78,13 @@ class Lesson:
             return self.steps
         return self._measured(generation.reference)
 
-    def rate(self, shape: "Shape") -> float:
+    def rate(self, shape: Any) -> float:
         """The share of the new shape that the estimate makes up."""
         generation = self.generation
         suggested = _suggested(shape.suggested_rate, generation.sizes)
         return self.memory.share(self.memory_state, generation, suggested)
 
-    def blend(self, shape: "Shape", variances: Array, estimate: Array) -> Array:
+    def blend(self, shape: Any, variances: Array, estimate: Array) -> Array:
         """The variances that the memory makes of the old ones and an estimate, one by one."""
         change = self.rate(shape) * (estimate / variances - 1)
         if self.pace is not None:

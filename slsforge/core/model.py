@@ -3,15 +3,12 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from slsforge.core.operators import Array, Operator
+from slsforge.core.operators import Array, Operator, Stretched
 from slsforge.core.stream import Stream
-
-if TYPE_CHECKING:
-    from slsforge.core.slots import Base, Memory
 
 __all__ = ["Array", "Counts", "Law", "Model", "Setup", "Sizes", "Start", "expected_length"]
 
@@ -48,8 +45,8 @@ class Start(NamedTuple):
 class Circumstances(NamedTuple):
     """What a start can know: the `evaluations` of each run so far, and the factor on λ.
 
-    The values are `distorted` by "rounding" of variables, or by "constraints", under which a merit
-    stands in for f. They then rank the points, but no smooth and lasting function fits them.
+    The values are `distorted` by "rounding" of variables, or by "constraints", under which the
+    keys of `ranking` stand in for f. No smooth and lasting function fits them then.
     """
 
     evaluations: Any = 0
@@ -68,7 +65,7 @@ class Setup(NamedTuple):
     center: Array
     sigma: Array
     scale: Array
-    memory: "Memory"
+    memory: Any
     streams: Any
     slot: str
     notes: Any = ()
@@ -94,11 +91,20 @@ class Setup(NamedTuple):
         return self.streams[self.slot]
 
 
+class Distribution(Protocol):
+    """What a law needs of a base."""
+
+    @property
+    def gaussian(self) -> bool: ...
+    def to_gaussian(self, draws: Array) -> Array: ...
+    def log_density(self, draws: Array) -> Array: ...
+
+
 class Law(NamedTuple):
     """The law of z: the base, but for the runs and axes that the switch gives to other bases."""
 
-    base: "Base"
-    switched: Sequence[tuple["Base", Any]] = ()
+    base: Distribution
+    switched: Sequence[tuple[Any, Any]] = ()
 
     @property
     def gaussian(self) -> bool:
@@ -107,8 +113,6 @@ class Law(NamedTuple):
 
     def from_base(self, draws: Array) -> Array:
         """Draws of the base, moved to the same quantile of this law."""
-        if not self.switched:
-            return draws
         return self._mixed(draws, "from_gaussian", self.base.to_gaussian(draws))
 
     def to_gaussian(self, draws: Array) -> Array:
@@ -136,6 +140,11 @@ class Model(NamedTuple):
     law: Law
 
     @property
+    def learned(self) -> "Model":
+        """The model as the parts have learned it, without the stretch for bounds and integers."""
+        return self._replace(shape=self.shape.inner) if type(self.shape) is Stretched else self
+
+    @property
     def covariance(self) -> Array:
         """step² · A Aᵀ."""
         factor = self.step[..., None, None] * self.shape.dense()
@@ -149,6 +158,11 @@ class Model(NamedTuple):
     def steps_to(self, points: Array) -> Array:
         """(x − center) / step for each row x."""
         return (points - self.center[..., None, :]) / self.step[..., None, None]
+
+    def distance(self, point: Array, other: Array) -> float:
+        """Between two points of one run, in deviations: a usual offspring is at 1 from the center."""
+        z = self.shape.solve((point - other)[None] / self.step)[0]
+        return math.sqrt(z.dot(z) / len(z))
 
     def log_density(self, points: Array) -> Array:
         """The log density at each row."""

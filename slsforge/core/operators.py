@@ -136,6 +136,10 @@ class Product(Operator):
         return self.outer.log_determinant + self.inner.log_determinant
 
 
+class Stretched(Product):
+    """A learned shape, `inner`, under the factors that keep each deviation within its limits."""
+
+
 def per_run(numbers: Any, axes: int = 1) -> Any:
     """One number per run, ready to broadcast over `axes` more axes.
 

@@ -2,18 +2,16 @@
 
 import inspect
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import attrs
 
 from slsforge.core import register
-from slsforge.core.errors import RecipeError
-from slsforge.core.model import Array, Counts, Setup, Sizes
+from slsforge.core.errors import in_table
+from slsforge.core.generation import Generation
+from slsforge.core.model import Counts, Setup, Sizes
 from slsforge.core.register import ANY_SLOT
 from slsforge.core.settings import Setting, setting_of, spelled
-
-if TYPE_CHECKING:
-    from slsforge.core.generation import Generation
 
 
 class Need(NamedTuple):
@@ -48,22 +46,37 @@ class Part:
     formula_names: ClassVar[tuple[str, ...]] = Sizes._fields
 
     batched: ClassVar[bool] = False
-    """Whether the methods are written over `...`, for any number of runs at once."""
+    """Whether the methods are written over `...`, for any number of runs at once.
+
+    A class that defines a method does not inherit this.
+    """
+    follows_model: ClassVar[bool] = False
+    """Whether it answers from a trusted metamodel, and only otherwise by the part that it wraps."""
+    brings: ClassVar[Mapping[str, str]] = {}
+    """For slots that a recipe leaves at their default, the parts that go with this one."""
     least: ClassVar[Counts] = Counts()
     """The population below which the part is undefined."""
     needs: ClassVar[tuple[Need, ...]] = ()
     conflicts: ClassVar[tuple[Need, ...]] = ()
 
+    def __init_subclass__(cls) -> None:
+        for kind in cls.__mro__:
+            if "batched" in vars(kind):
+                return
+            if any(key[:2] != "__" and hasattr(m, "__get__") for key, m in vars(kind).items()):
+                cls.batched = False
+                return
+
     def init(self, setup: Setup) -> Any:
         """The state at the start of a run."""
         return None
 
-    def update(self, state: Any, generation: "Generation") -> Any:
+    def update(self, state: Any, generation: Generation) -> Any:
         """The state after a generation."""
         return state
 
-    def publish(self, state: Any) -> Mapping[str, Array]:
-        """Named arrays that other parts find in `published`."""
+    def publish(self, state: Any) -> Mapping[Any, Any]:
+        """The value of each `Signal` that it gives the other parts."""
         return {}
 
     def gives(self) -> Collection[str]:
@@ -71,9 +84,9 @@ class Part:
         return ()
 
     def reads(self) -> Collection[str]:
-        """Which of "weights", "signed-weights", "reference", "memory" and "parents" it uses.
+        """Which of "weights", "signed-weights", "reference", "memory", "parents" and "belief" it uses.
 
-        A built-in part also says if it uses the "previous-points", which are else not kept.
+        A built-in part also names what is else not prepared: "previous-points" and "archive".
         """
         return ()
 
@@ -87,6 +100,14 @@ class Part:
 
     def no_effect(self, features: Features) -> str | None:
         """Why this answer cannot change a run of the recipe with these features, if so."""
+        return None
+
+    def idle_when(self, features: Features) -> str | None:
+        """When this answer does nothing, or just what another would do, if only at times."""
+        return None
+
+    def idle_at(self, parts: Any, sizes: Sizes) -> str | None:
+        """The same, where it depends on the sizes. It is asked of the running `parts`."""
         return None
 
     def remark(self, features: Features) -> str | None:
@@ -123,14 +144,12 @@ class Part:
         changes: dict[str, Any] = {}
         for key, setting in self.settings.items():
             value = getattr(self, key)
-            try:
+            with in_table(key):
                 if isinstance(value, Part):
                     changes[key] = value.worked_out(variables, sizes)
                 elif setting.numeric and value is not None:
                     changes[key] = setting.work_out(value, known)
                     known.setdefault(key, changes[key])
-            except RecipeError as error:
-                raise error.under(key) from None
         return self._with(changes)
 
     def inner(self) -> dict[str, "Part"]:
@@ -168,7 +187,7 @@ class Part:
         names = set(self.formula_names)
         for key, setting in self.settings.items():
             value = getattr(self, key)
-            try:
+            with in_table(key):
                 if value is None and setting.optional:
                     continue
                 if setting.kind != "nested":
@@ -178,8 +197,6 @@ class Part:
                     table = isinstance(value, Mapping) and default is not None
                     inherited = register.build(setting.slot, default) if table else None
                     value = register.build(setting.slot, value, inherited)
-            except RecipeError as error:
-                raise error.under(key) from None
             vars(self)[key] = value
             if setting.numeric:
                 names.add(key)

@@ -2,82 +2,133 @@
 
 import math
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import SimpleNamespace
+from typing import Any
 
-import attrs
-
-from slsforge.core import compatibility, slots
-from slsforge.core.errors import RecipeError
+from slsforge.core import compatibility
+from slsforge.core.compatibility import Answers
+from slsforge.core.errors import RecipeError, in_table
 from slsforge.core.generation import Weights
 from slsforge.core.guard import guarded, is_built_in
-from slsforge.core.model import Counts, Sizes
+from slsforge.core.model import Counts, Law, Sizes
 from slsforge.core.part import Part
-
-if TYPE_CHECKING:
-    from slsforge.core.recipe import Recipe
+from slsforge.core.slots import SLOTS
 
 MEMORY_LIMIT = 8 * 2**30
 """The most bytes that the arrays of one optimiser may need."""
-_COPIES_OF_POPULATION = 12
+COPIES_OF_POPULATION = 8
+"""The draws, steps and points, as drawn and as ranked, and two arrays of work in between."""
+MOST_REMEMBERED = 256
+"""How many other sizes of one plan stay worked out."""
 
 
-@attrs.define
-class Parts:
-    base: slots.Base
-    switch: slots.Switch
-    memory: slots.Memory
-    usage: slots.Usage
-    center: slots.Center
-    step: slots.Step
-    shape: slots.Shape
-    reference: slots.Reference
-    selection: slots.Selection
-    evaluation: slots.Evaluation
-    restart: slots.Restart
+class Plan:
+    """The running `parts`, their `sizes`, and what a generation of theirs may pass over.
 
-
-class Plan(NamedTuple):
-    """`footprint` is the bytes that one run needs at most.
-
-    It `looks_back` if a part may read the coordinates of the last generation, as any user's may.
+    `footprint` is the bytes that one run needs at most. With `runs` = 0, no size is refused.
     """
 
-    parts: Parts
-    sizes: Sizes
-    batched: bool
-    footprint: float
-    looks_back: bool
+    def __init__(
+        self, given: dict[str, Any], n: int, counts: Counts, runs: int, constrained: bool
+    ) -> None:
+        self._given, self._counts, self._constrained = given, counts, constrained
+        offspring, selected, discarded = counts
+        self.footprint = _footprint(given, Sizes(n, offspring, selected, selected), runs)
+        with in_table("usage"):
+            known = {"n": n, "offspring": offspring, "selected": selected, "mu_eff": selected}
+            usage = guarded(given["usage"].worked_out(known))
+        mu_eff = float(Weights(*usage.by_rank(selected + discarded, selected)).mu_eff)
+        self.sizes = sizes = Sizes(n, offspring, selected, mu_eff)
+        ready = {"usage": usage}
+        for slot in [slot for slot in given if slot != "usage"]:
+            with in_table(slot):
+                ready[slot] = guarded(given[slot].worked_out(sizes._asdict(), sizes))
+        self.parts: Any = SimpleNamespace(**ready)
+        self.law = Law(ready["base"])
+        self._resized: dict[tuple[int, int], Plan] = {}
+        self._weights: dict[tuple[int, int], Weights] = {}
+
+        def defines(slot: str, method: str) -> bool:
+            return getattr(type(given[slot]), method) is not getattr(SLOTS[slot], method)
+
+        def reads(what: str, *slots: str) -> bool:
+            """A user's part, in one of these slots, may read anything."""
+            every = [inner for slot in slots or given for inner in given[slot].walk()]
+            return any(what in part.reads() or not is_built_in(part) for part in every)
+
+        self.ranks = constrained or ready["ranking"].without_constraints
+        self.modelled = defines("metamodel", "fit") and reads("belief")
+        self.evaluates = defines("evaluation", "request") or defines("evaluation", "receive")
+        self.predicts = not all(map(is_built_in, given["evaluation"].walk()))
+        self.resizes, self.corrects = (
+            defines("selection", "next_counts"),
+            defines("correction", "correct"),
+        )
+        self.shape_learns = defines("shape", "learn")
+        self.weighted = not given["shape"].all_reads().isdisjoint(("weights", "signed-weights"))
+        self.looks_back = reads("previous-points")
+
+        resting = {"ranking": not self.ranks, "metamodel": not self.modelled}
+        self.running = {slot: ready[slot] for slot in given if not resting.get(slot)}
+        every = [inner for slot in self.running for inner in given[slot].walk()]
+        self.batched = not self.ranks and all(part.batched for part in every)
+        self.recalls = not self.batched and (self.modelled or reads("archive", "evaluation"))
+        self.reviews = self.recalls or reads("archive", "restart")
+        """Whether the parts read the archive's latest evaluations, and whether they read its best."""
+        self.updating = {s: p.update for s, p in self.running.items() if defines(s, "update")}
+        self.publishing = {s: p.publish for s, p in self.running.items() if defines(s, "publish")}
+        self.proposing = [
+            (s, ready[s]) for s in ("step", "shape", "center") if defines(s, "propose")
+        ]
+        self.before_usage, self.after_shape, self.after_model = (
+            [slot for slot in slots if slot in self.updating]
+            for slots in (
+                ("metamodel", "selection"),
+                ("memory", "base", "switch"),
+                ("evaluation", "ranking"),
+            )
+        )
+
+    def counts_for(self, offspring: int) -> tuple[int, int]:
+        """λ and μ of a generation with another λ, which keeps the recipe's selection pressure."""
+        _, usual, selected, _ = self.sizes
+        return offspring, max(1, selected * offspring // usual) if selected < usual else selected
+
+    def resized(self, offspring: int, selected: int) -> "Plan":
+        """The plan for another λ and μ."""
+        if (offspring, selected) == self._counts[:2]:
+            return self
+        if (offspring, selected) not in self._resized:
+            if len(self._resized) >= MOST_REMEMBERED:
+                self._resized.clear()
+            survivors = sum(self._counts[1:]) - self._counts.offspring
+            counts = Counts(offspring, selected, max(0, offspring + survivors - selected))
+            compatibility.check_counts(self._given, counts)
+            resized = Plan(self._given, self.sizes.n, counts, 1, self._constrained)
+            self._resized[offspring, selected] = resized
+        return self._resized[offspring, selected]
+
+    def by_rank(self, size: int, selected: int) -> Weights:
+        """The weights of `size` ranked points."""
+        if (weights := self._weights.get((size, selected))) is None:
+            weights = Weights(*self.parts.usage.by_rank(size, selected))
+            weights.correlation = self.parts.selection.correlation(
+                self.parts.base.correlation(size)
+            )
+            self._weights[size, selected] = weights
+        return weights
 
 
 @lru_cache(maxsize=256)
-def plan(recipe: "Recipe", n: int, population: float = 1.0, runs: int = 1) -> Plan:
-    """Work out a recipe for `n` variables. With `runs` = 0, no size is refused."""
-    parts: dict[str, Any] = compatibility.for_dimension(recipe.parts, n)
-    suited = _suited(parts, n)
-    counts = _worked(parts, "selection", lambda part: guarded(part).counts(n, suited, population))
+def plan(
+    recipe: Answers, n: int, population: float = 1.0, runs: int = 1, constrained: bool = False
+) -> Plan:
+    """Work out a recipe for `n` variables, with `population` times its usual λ."""
+    parts = compatibility.for_dimension(recipe.parts, n)
+    with in_table("selection"):
+        counts = guarded(parts["selection"]).counts(n, _suited(parts, n), population)
     compatibility.check_counts(parts, counts)
-    offspring, selected, discarded = counts
-    footprint = _footprint(parts, Sizes(n, offspring, selected, selected), runs)
-
-    variables = {"n": n, "offspring": offspring, "selected": selected, "mu_eff": selected}
-    usage = _worked(parts, "usage", lambda part: guarded(part.worked_out(variables)))
-    mu_eff = float(Weights(*usage.by_rank(selected + discarded, selected)).mu_eff)
-    sizes = Sizes(n, offspring, selected, mu_eff)
-
-    def work_out(part: Part) -> Part:
-        return guarded(part.worked_out(sizes._asdict(), sizes))
-
-    ready = {slot: usage if slot == "usage" else _worked(parts, slot, work_out) for slot in parts}
-    every = [inner for part in parts.values() for inner in part.walk()]
-    looks_back = any("previous-points" in part.reads() or not is_built_in(part) for part in every)
-    return Plan(Parts(**ready), sizes, all(part.batched for part in every), footprint, looks_back)
-
-
-def _worked(parts: dict[str, Any], slot: str, work: Any) -> Any:
-    try:
-        return work(parts[slot])
-    except RecipeError as error:
-        raise error.under(slot) from None
+    return Plan(parts, n, counts, runs, constrained)
 
 
 def _suited(parts: dict[str, Part], n: int) -> Counts:
@@ -93,7 +144,7 @@ def _footprint(parts: dict[str, Part], sizes: Sizes, runs: int) -> float:
     points = sizes.offspring + sizes.selected
     needs = [
         (
-            _COPIES_OF_POPULATION * points * sizes.n * 2 / 3,
+            COPIES_OF_POPULATION * points * sizes.n,
             f"A population of {sizes.offspring:,}",
             "Set a smaller `selection.offspring`, or use parts that suit a small population.",
         )

@@ -70,7 +70,8 @@ class Population(Node):
 
     `draws` are what the base gave, and `steps` the real displacements (x − center) / step.
     While `plain`, each step is its draw sent through the shape. The engine's own traits are
-    "origin", "step" (a point's own step size) and "actual" (a foreign point before clipping).
+    "origin", "step" (a point's own step size), "actual" (a point before it was clipped),
+    "predicted" (its value is no real one) and, under a ranking, the raw "outcomes".
     """
 
     points: Array
@@ -79,6 +80,11 @@ class Population(Node):
     values: Any
     traits: dict[str, Array]
     plain: bool
+
+    @classmethod
+    def at(cls, points: Array, model: Model) -> "Population":
+        """Points that were chosen and not drawn, clipped as by `injected`."""
+        return cls(points, points, points, None, {}, True).injected(model, points)
 
     @property
     def size(self) -> int:
@@ -92,16 +98,21 @@ class Population(Node):
     @property
     def actual_points(self) -> Array:
         """The points that the values belong to: `points`, but for the clipping of foreign ones."""
-        if "actual" not in self.traits:
-            return self.points
-        foreign = self.origin == Origin.FOREIGN
-        return np.where(foreign[..., None], self.traits["actual"], self.points)
+        return self.traits.get("actual", self.points)
+
+    def marked(self, evaluated: list[Array]) -> "Population":
+        """With the trait "predicted" on the new points that are not among the `evaluated`."""
+        real = np.isin(_as_bytes(self.actual_points), _as_bytes(np.concatenate(evaluated, -2)))
+        real |= (self.origin == Origin.REUSED) | (self.origin == Origin.SURVIVOR)
+        predicted = ~real | self.traits.get("predicted", False)
+        return self.with_traits(predicted=predicted) if predicted.any() else self
 
     def with_values(self, values: Array) -> "Population":
         return Population(self.points, self.draws, self.steps, values, self.traits, self.plain)
 
     def with_traits(self, **traits: Array) -> "Population":
-        return attrs.evolve(self, traits={**self.traits, **traits})
+        traits = {**self.traits, **traits}
+        return Population(self.points, self.draws, self.steps, self.values, traits, self.plain)
 
     def without_coordinates(self) -> "Population":
         """The values and traits alone: the points, draws and steps are (..., k, 0)."""
@@ -137,12 +148,17 @@ class Population(Node):
                 theirs = _zeros(mine, other)
             return np.concatenate((mine, theirs), axis)
 
+        traits = {
+            k: both(self.traits.get(k), other.traits.get(k)) for k in self.traits | other.traits
+        }
+        if "actual" in traits:
+            traits["actual"] = both(self.actual_points, other.actual_points)
         return Population(
             both(self.points, other.points),
             both(self.draws, other.draws),
             both(self.steps, other.steps),
             both(self.values, other.values),
-            {k: both(self.traits.get(k), other.traits.get(k)) for k in self.traits | other.traits},
+            traits,
             self.plain and other.plain,
         )
 
@@ -222,6 +238,10 @@ def _step_sizes(traits: Mapping[str, Array], model: Model) -> Array:
 
 def _steps(points: Array, traits: Mapping[str, Array], model: Model) -> Array:
     return (points - model.center[..., None, :]) / _step_sizes(traits, model)
+
+
+def _as_bytes(points: Array) -> Array:
+    return np.ascontiguousarray(points).view(f"V{8 * points.shape[-1]}")[..., 0]
 
 
 def _zeros(trait: Array, population: Population) -> Array:

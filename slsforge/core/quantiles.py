@@ -1,27 +1,24 @@
 """The quantiles of a base that does not state its own."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from slsforge.core.model import Array, Setup, Sizes
 from slsforge.core.stream import Stream, Streams
 
-if TYPE_CHECKING:
-    from slsforge.core.slots import Base
-
 SAMPLE = 200_000
 
 
 @lru_cache(maxsize=64)
-def table(base: "Base", n: int) -> tuple[Array, Array]:
+def table(base: Any, n: int) -> tuple[Array, Array]:
     """Quantiles of one coordinate of the base, and the same quantiles of a standard normal."""
     from scipy.special import ndtr
 
     seeds, count, one = [np.random.SeedSequence(0)], max(2, SAMPLE // n), np.ones(())[()]
     sizes = Sizes(n, count, count // 2, count // 2)
-    setup = Setup(sizes, np.zeros(n), one, one, None, Streams(seeds, ()), "base")  # type: ignore[arg-type]
+    setup = Setup(sizes, np.zeros(n), one, one, None, Streams(seeds, ()), "base")
     draws = base.draw(base.init(setup), Stream(seeds, ()), count, n)
     gaussian = np.linspace(-4, 4, 80)
     own, tie = np.unique(np.quantile(draws, ndtr(gaussian)), return_inverse=True)

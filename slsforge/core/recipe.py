@@ -1,20 +1,24 @@
 """An algorithm as data: one part for each slot."""
 
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Any
 
 import attrs
 
 from slsforge.core import compatibility, explanation
-from slsforge.core.errors import RecipeError, unknown
+from slsforge.core.errors import RecipeError, in_table, unknown
 from slsforge.core.part import Part
 from slsforge.core.register import build, default_part, normal_keys
 from slsforge.core.slots import (
     SLOTS,
     Base,
     Center,
+    Correction,
     Evaluation,
     Memory,
+    Metamodel,
+    Ranking,
     Reference,
     Restart,
     Selection,
@@ -24,21 +28,19 @@ from slsforge.core.slots import (
     Usage,
 )
 
-FORMAT = 1
+FORMAT = 2
 LABELS = ("name", "summary", "source")
 
 
 def _in_slot(slot: str, given: Any, inherited: Part | None = None) -> Any:
-    try:
+    with in_table(slot):
         return build(slot, given, inherited)
-    except RecipeError as error:
-        raise error.under(slot) from None
 
 
 def _answer(given: Any, field: Any) -> Any:
     if field.default is attrs.NOTHING:
         return _in_slot(field.name, given)
-    return _in_slot(field.name, {} if given is None else given, default_part(field.name))
+    return given if given is None else _in_slot(field.name, given, default_part(field.name))
 
 
 def _slot(**default: None) -> Any:
@@ -47,7 +49,7 @@ def _slot(**default: None) -> Any:
 
 @attrs.frozen(kw_only=True, slots=False, repr=False)
 class Recipe:
-    """The answers to Pošík's eight questions, and the three optional slots.
+    """The answers to Pošík's eight questions, and the slots that have defaults.
 
     Each slot takes a part, a part's name, or a dict as in a recipe file. Parts that cannot work
     together raise `IncompatibleParts`. Two recipes are equal if their parts are.
@@ -64,6 +66,9 @@ class Recipe:
     selection: Selection = _slot(default=None)
     evaluation: Evaluation = _slot(default=None)
     restart: Restart = _slot(default=None)
+    metamodel: Metamodel = _slot(default=None)
+    ranking: Ranking = _slot(default=None)
+    correction: Correction = _slot(default=None)
 
     name: str = attrs.field(default="custom", eq=False)
     summary: str = attrs.field(default="", eq=False)
@@ -73,6 +78,9 @@ class Recipe:
         for label in LABELS:
             if not isinstance(getattr(self, label), str):
                 raise RecipeError("must be text.", label)
+        brought = _brought(self.parts.values())
+        for slot in [slot for slot, part in self.parts.items() if part is None]:
+            object.__setattr__(self, slot, _in_slot(slot, brought.get(slot) or default_part(slot)))
         compatibility.check(self.parts)
 
     @property
@@ -87,6 +95,8 @@ class Recipe:
             check_key(key)
             keep = key in LABELS or given is None
             fields[key] = given if keep else _in_slot(key, given, fields[key])
+        for slot in _brought(fields[slot] for slot in SLOTS if slot in changes).keys() - changes:
+            fields[slot] = None if fields[slot] == default_part(slot) else fields[slot]
         if all(fields[slot] == part for slot, part in self.parts.items()):
             labels = {label: getattr(self, label) for label in LABELS}
         else:
@@ -94,8 +104,8 @@ class Recipe:
         return Recipe(**{**labels, **fields})
 
     def no_effect(self) -> dict[str, str]:
-        """The slots whose answer cannot change a run of this recipe, each with the reason."""
-        return compatibility.no_effect(self.parts)
+        """The slots whose answer cannot change a run of this recipe, always or at times: why, and when."""
+        return explanation.no_effect(self)
 
     def answers(self, n: int = 10) -> list[explanation.Answer]:
         """What `explain` says, as data."""
@@ -149,10 +159,16 @@ class Recipe:
         return import_module("slsforge").recipe(name)  # Files are read a layer above.
 
     def __repr__(self) -> str:
-        return f"<Recipe {self.name}: {', '.join(part.name for part in self.parts.values())}>"
+        return f"<Recipe {self.name}: {', '.join(self.parts[s].name for s in explanation.stated(self))}>"
 
     def _repr_html_(self) -> str:
         return explanation.html(self)
+
+
+def _brought(parts: Iterable[Part | None]) -> dict[str, str]:
+    return {
+        k: v for part in parts if part for inner in part.walk() for k, v in inner.brings.items()
+    }
 
 
 def check_key(key: str) -> None:

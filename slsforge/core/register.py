@@ -1,20 +1,17 @@
 """The parts by name, and the way from a name or a table of settings to a part."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Collection, Mapping
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from slsforge.core.errors import RecipeError, shown, unknown
+from slsforge.core.errors import RecipeError, in_table, shown, unknown
 from slsforge.core.settings import Setting, spelled
 
-if TYPE_CHECKING:
-    from slsforge.core.part import Part
-
+Part = Any
+"""A part builds the parts that it wraps through this module, which so cannot import its class."""
 ANY_SLOT = "any"
 BUILT_IN = ENTRY_POINTS = "slsforge.parts"
 DEEPEST = 12
@@ -71,6 +68,7 @@ def registered(slot: str) -> dict[str, type[Part]]:
     return {**_registered.get(slot, {}), **_registered.get(ANY_SLOT, {})}
 
 
+@cache
 def default_part(slot: str) -> Part:
     import_module(BUILT_IN)
     return build(slot, _slot_defaults[slot])
@@ -124,10 +122,8 @@ def inner_parts(
         setting = settings[key]
         if setting.kind == "nested" and not (value is None and setting.optional):
             inherited = getattr(outer, key, None)
-            try:
+            with in_table(key):
                 parts[key] = build(setting.slot or slot, value, inherited, depth + 1)
-            except RecipeError as error:
-                raise error.under(key) from None
     return parts
 
 

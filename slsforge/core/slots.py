@@ -1,21 +1,24 @@
-"""The eleven slots: Pošík's (2010) eight questions, and the other lines of his Algorithm 1.
+"""The slots: Pošík's (2010) eight questions, and the other lines of his Algorithm 1.
 
 A part extends one of these classes and defines its required method. In the shapes given here,
 `...` is the run axis, which only a `batched` part ever sees.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
 from slsforge.core import quantiles
+from slsforge.core.belief import Belief
+from slsforge.core.errors import PartError
 from slsforge.core.generation import Generation, Sampling, Weights
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Counts, Model, Setup, Sizes, Start
 from slsforge.core.operators import Operator
 from slsforge.core.part import Features, Part, required
 from slsforge.core.population import Offspring, Population, Request
+from slsforge.core.starts import Attempt, Reason
 from slsforge.core.stream import Stream
 
 
@@ -80,6 +83,7 @@ class Memory(Part):
     """Whether the new covariance is a weighted sum of the old one and the estimate."""
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         cls.linear = cls.growth is Memory.growth
 
     def share(self, state: Any, generation: Generation, suggested: float) -> float:
@@ -177,6 +181,7 @@ class Shape(Proposing):
     formula_names = (*Sizes._fields, "speedup", "suggested_rate")
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         if cls.update is not Part.update:
             raise TypeError(
                 f"{cls.__name__} defines update(), which is never called for a shape. Define "
@@ -191,6 +196,18 @@ class Shape(Proposing):
     def learn(self, state: Any, lesson: Lesson) -> Any:
         """The new state. A shape has this in place of `update`."""
         return state
+
+    def adopt(self, state: Any, shape: Operator, lesson: Lesson) -> Any:
+        """The state whose shape is the given one, as nearly as it can be."""
+        raise PartError(
+            f'The shape "{self}" cannot take a corrected shape. Use one that holds a matrix, define '
+            "adopt(state, shape, lesson) for it, or correct only the center and the step."
+        )
+
+    @property
+    def adopts(self) -> bool:
+        inner = [part for part in self.inner().values() if isinstance(part, Shape)]
+        return type(self).adopt is not Shape.adopt and all(part.adopts for part in inner)
 
     def freedom(self, n: int) -> float:
         """How many numbers it learns."""
@@ -240,6 +257,10 @@ class Selection(Part):
         selected = max(1, offspring // 2)
         return Counts(offspring, selected, offspring - selected)
 
+    def next_counts(self, state: Any, usual: Sizes) -> tuple[int, int]:
+        """λ and μ of the next generation, for all runs. Every formula is worked out for them."""
+        return usual.offspring, usual.selected
+
     def parents(self, state: Any, sampling: Sampling) -> Array | None:
         """Each offspring's parents; see `Sampling.parents`."""
         return None
@@ -261,47 +282,83 @@ class Evaluation(Part):
     """Which points are really evaluated, and how often?
 
     A state machine: `request` opens a generation, and `receive` is called with the values of each
-    request until it hands over an evaluated population.
+    request until it hands over an evaluated population, or None if the points are to teach nothing.
     """
 
     slot = "evaluation"
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if hasattr(cls, "revise"):
+            raise TypeError(
+                f"{cls.__name__} defines revise(), but an evaluation only chooses points. Define "
+                "correct(state, generation) in a Correction, and publish what that needs to know."
+            )
 
     def request(self, state: Any, offspring: Population, sampling: Sampling) -> tuple[Any, Request]:
         return state, Request(offspring.points)
 
     def receive(
         self, state: Any, offspring: Population, values: Array, sampling: Sampling
-    ) -> tuple[Any, Request | Population]:
+    ) -> tuple[Any, Request | Population | None]:
         return state, offspring.with_values(values)
 
-    def revise(self, state: Any, generation: Generation) -> Model:
-        """The last word on the next model's center and step. `state` is already updated."""
-        return generation.next_model
 
+class Metamodel(Part):
+    """What is believed about the objective, and can that be trusted?
 
-class Reason(NamedTuple):
-    """Why a run stops. It has `converged` if it has found what there is to find near it."""
-
-    name: str
-    message: str
-    converged: bool = False
-
-
-class Attempt(NamedTuple):
-    """One finished stretch of one run, between a start and a stop.
-
-    The caller is `thrifty` if it has set neither a budget nor a target. A point was
-    `overlooked` if it is the best of the run, and this stretch drew it but ended elsewhere.
+    It only informs. Other parts find its belief in `sampling.belief` and `generation.belief`.
     """
 
-    start: Start
-    sizes: Sizes
-    evaluations: int
-    reasons: tuple[Reason, ...]
-    center: Array
-    value: float
-    thrifty: bool = False
-    overlooked: Array | None = None
+    slot = "metamodel"
+
+    def fit(self, state: Any, sampling: Sampling) -> Any:
+        """The state that has learned from `sampling.latest(count)`, the archive's last points."""
+        return state
+
+    def belief(self, state: Any, sampling: Sampling) -> Belief | None:
+        """What it believes after `fit`, or None while it rests."""
+        return None
+
+    def gives(self) -> Collection[str]:
+        return () if type(self).fit is Metamodel.fit else ("belief",)
+
+    def no_effect(self, features: Features) -> str | None:
+        return "no part reads it" if "belief" in features.gives - features.reads else None
+
+
+class Ranking(Part):
+    """In what order do raw outcomes stand? An outcome is a row (f, g₁, g₂, …); see `Domain`."""
+
+    slot = "ranking"
+    without_constraints: ClassVar[bool] = True
+    """Whether it acts on a problem with no constraints, which is else ranked by value."""
+
+    def observe(self, state: Any, points: Array, outcomes: Array, sampling: Sampling) -> Any:
+        """The state after some points were evaluated, and before their keys are asked for."""
+        return state
+
+    @required
+    def keys(self, state: Any, outcomes: Array) -> Array:
+        """One number for each outcome, the least for the best. The parts see it as the value."""
+        raise NotImplementedError
+
+    def reorder(self, state: Any, ranked: Population, sampling: Sampling) -> Population:
+        """The ranked points, for an order that depends on more than each one's key."""
+        return ranked
+
+    def idle_when(self, features: Features) -> str | None:
+        return None if self.without_constraints else "it acts only under constraints"
+
+
+class Correction(Part):
+    """Is there a last word on the whole update?"""
+
+    slot = "correction"
+
+    def correct(self, state: Any, generation: Generation) -> Model:
+        """`generation.next_model`, with any other center, step or shape. `state` is updated."""
+        return generation.next_model
 
 
 class Restart(Part):
@@ -313,11 +370,15 @@ class Restart(Part):
         """For each reason, whether it holds, per run. `state` is already updated."""
         return {}
 
+    def interruptions(self, moment: Generation) -> Mapping[Reason, Any]:
+        """The same, after a generation that has taught nothing, and so has not updated the state."""
+        return {}
+
     def restart(self, attempts: Sequence[Attempt], random: Stream) -> Start | None:
         """The next start of one run, or None to end it. This never sees a run axis."""
         return None
 
 
 QUESTIONS: tuple[type[Part], ...] = (Base, Switch, Memory, Usage, Center, Step, Shape, Reference)
-_OTHERS: tuple[type[Part], ...] = (Selection, Evaluation, Restart)
+_OTHERS: tuple[type[Part], ...] = (Selection, Evaluation, Restart, Metamodel, Ranking, Correction)
 SLOTS = {kind.slot: kind for kind in QUESTIONS + _OTHERS}

@@ -8,15 +8,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from slsforge.core.tree import Stateful
+
 BLOCK = 1024
 
 
-class Stream:
+class Stream(Stateful):
     """The random numbers of one slot. Each method puts the run axis, if any, before `shape`.
 
     All numbers derive from one sequence of normal draws per run, so a run gets the same ones
     alone as in any batch, provided that a batched part draws the same amount whatever its data.
     """
+
+    saved = ("_batch", "_position", "unused", "words")
 
     def __init__(self, seeds: Sequence[np.random.SeedSequence], batch: tuple[int, ...]) -> None:
         self._generators = [np.random.Generator(np.random.SFC64(seed)) for seed in seeds]
@@ -37,7 +41,7 @@ class Stream:
         return self._block[self._rows, start : self._used].reshape(self._batch + shape)
 
     def _refill(self, size: int) -> None:
-        unused = self._block[self._rows, self._used :]
+        unused = self.unused
         left, length = unused.shape[-1], max(size, BLOCK // size * size)
         block = np.empty((*self._batch, length))
         block[..., :left] = unused
@@ -67,17 +71,26 @@ class Stream:
         self._batch = (len(self._generators),)
         self._rows = np.flatnonzero(mask) if self._rows is ... else self._rows[mask]
 
-    def snapshot(self) -> dict[str, Any]:
-        words = np.array([g.bit_generator.state["state"]["state"] for g in self._generators])
-        unused = self._block[self._rows, self._used :]
-        return {"words": words, "unused": unused, "position": self._position}
+    @property
+    def unused(self) -> NDArray[Any]:
+        """The numbers that are drawn but not handed out."""
+        return self._block[self._rows, self._used :]
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        for generator, words in zip(self._generators, snapshot["words"], strict=True):
+    @unused.setter
+    def unused(self, numbers: NDArray[Any]) -> None:
+        self._block, self._rows, self._used = numbers, ..., 0
+
+    @property
+    def words(self) -> NDArray[Any]:
+        """The state of each run's generator."""
+        return np.array([g.bit_generator.state["state"]["state"] for g in self._generators])
+
+    @words.setter
+    def words(self, words: NDArray[Any]) -> None:
+        self._generators = [np.random.Generator(np.random.SFC64(0)) for _ in words]
+        for generator, own in zip(self._generators, words, strict=True):
             bits = generator.bit_generator
-            bits.state = {**bits.state, "state": {"state": words}}
-        self._block, self._position = snapshot["unused"], snapshot["position"]
-        self._rows, self._used = ..., 0
+            bits.state = {**bits.state, "state": {"state": own}}
 
 
 def _check_shape(shape: tuple[Any, ...]) -> None:
@@ -88,21 +101,25 @@ def _check_shape(shape: tuple[Any, ...]) -> None:
         )
 
 
-class Streams(dict[str, Stream]):
+class Streams(Stateful):
     """One stream per name, made on first use, so that one slot's draws leave the others alone."""
+
+    saved = ("seeds", "batch", "made")
 
     def __init__(self, seeds: Sequence[np.random.SeedSequence], batch: tuple[int, ...]) -> None:
         self.seeds, self.batch = list(seeds), batch
+        self.made: dict[str, Stream] = {}
 
-    def __missing__(self, name: str) -> Stream:
-        key = int.from_bytes(name.encode(), "little")
-        self[name] = Stream([child(seed, key) for seed in self.seeds], self.batch)
-        return self[name]
+    def __getitem__(self, name: str) -> Stream:
+        if name not in self.made:
+            key = int.from_bytes(name.encode(), "little")
+            self.made[name] = Stream([child(seed, key) for seed in self.seeds], self.batch)
+        return self.made[name]
 
     def keep(self, mask: NDArray[Any]) -> None:
         self.seeds = list(compress(self.seeds, mask.tolist()))
         self.batch = (len(self.seeds),)
-        for stream in self.values():
+        for stream in self.made.values():
             stream.keep(mask)
 
 

@@ -8,10 +8,15 @@ import attrs
 import numpy as np
 
 T = TypeVar("T")
-_NUMBERS: Any = (np.ndarray, np.floating)
+S = TypeVar("S", bound="Stateful")
 _NUMERIC = (np.ndarray, np.number, np.bool_, int, float)
 WATCHER = "_watcher"
 """The attribute, if an object has it, of a function that is shown each of its lazy values."""
+
+
+def _stored_name(kind: type) -> str:
+    """A user's class may have the name of one of ours, and must not take its place."""
+    return kind.__name__ if kind.__module__.startswith("slsforge.") else f"user.{kind.__name__}"
 
 
 class Node:
@@ -23,9 +28,16 @@ class Node:
         Node.kinds[_stored_name(cls)] = cls
 
 
-def _stored_name(kind: type) -> str:
-    """A user's class may have the name of one of ours, and must not take its place."""
-    return kind.__name__ if kind.__module__.startswith("slsforge.") else f"user.{kind.__name__}"
+class Stateful(Node):
+    """An object of the engine. Its `saved` attributes are its branches; the rest derives from them."""
+
+    saved: ClassVar[tuple[str, ...]]
+
+    def settle(self) -> None:
+        """Bring the saved attributes up to date, before they are read."""
+
+    def restored(self) -> None:
+        """Derive the rest, once `restore` has set the saved attributes."""
 
 
 class lazy(Generic[T]):
@@ -55,12 +67,16 @@ def branches(tree: Any) -> dict[Any, Any] | None:
     if isinstance(tree, (tuple, list)):
         return dict(zip(getattr(tree, "_fields", range(len(tree))), tree, strict=True))
     if isinstance(tree, Node) and (fields := _fields(type(tree))) is not None:  # type: ignore[arg-type]
+        if isinstance(tree, Stateful):
+            tree.settle()
         return {name: getattr(tree, name) for name in fields}
     return None
 
 
 @cache
 def _fields(kind: Any) -> tuple[str, ...] | None:
+    if issubclass(kind, Stateful):
+        return kind.saved
     return tuple(field.name for field in attrs.fields(kind)) if attrs.has(kind) else None
 
 
@@ -112,21 +128,6 @@ def map_arrays(function: Callable[[Any], Any], tree: Any) -> Any:
     return like(tree, {key: map_arrays(function, child) for key, child in children.items()})
 
 
-def with_fields(tree: Any, names: tuple[str, ...], change: Callable[[Any], Any]) -> Any:
-    """The tree with `change` applied to each array or NumPy number in a field of these names."""
-    children = branches(tree)
-    if children is None:
-        return tree
-    changed = {}
-    for name, child in children.items():
-        if not isinstance(child, _NUMBERS):
-            if child is not None and (new := with_fields(child, names, change)) is not child:
-                changed[name] = new
-        elif name in names:
-            changed[name] = change(child)
-    return like(tree, children | changed) if changed else tree
-
-
 def take_runs(tree: Any, runs: Any) -> Any:
     """The tree of some runs of a batch."""
     return map_arrays(lambda array: array[runs], tree)
@@ -155,6 +156,8 @@ def to_data(tree: Any, arrays: list[Any]) -> Any:
         return {"array" if isinstance(tree, np.ndarray) else "scalar": len(arrays) - 1}
     if tree is None or isinstance(tree, bool | int | float | str):
         return tree
+    if isinstance(tree, np.random.SeedSequence):
+        return {"seed": [np.asarray(tree.entropy, object).tolist(), tree.spawn_key]}
     children = branches(tree)
     if children is None:
         raise TypeError(f"State must be numbers and arrays of numbers, not {type(tree).__name__}.")
@@ -175,6 +178,8 @@ def from_data(data: Any, arrays: Any) -> Any:
         return arrays[data["array"]]
     if "scalar" in data:
         return arrays[data["scalar"]][()]
+    if "seed" in data:
+        return np.random.SeedSequence(data["seed"][0], spawn_key=data["seed"][1])
     children = {key: from_data(child, arrays) for key, child in data["items"]}
     kind = data["kind"]
     if kind == "dict":
@@ -182,8 +187,27 @@ def from_data(data: Any, arrays: Any) -> Any:
     if kind == "record":
         return _record(tuple(children))(**children)
     if kind.startswith("node:"):
-        return Node.kinds[kind.removeprefix("node:")](**children)
+        node = Node.kinds[kind.removeprefix("node:")]
+        if not issubclass(node, Stateful):
+            return node(**children)
+        bare = object.__new__(node)
+        for name in filter(children.__contains__, node.saved):
+            setattr(bare, name, children[name])
+        return bare
     return {"tuple": tuple, "list": list}[kind](children.values())
+
+
+def restore(fresh: S, loaded: S) -> S:
+    """Give a newly built object the state of one that `from_data` has loaded.
+
+    An attribute that its class has gained since then stays as it is.
+    """
+    for name in fresh.saved:
+        value = getattr(loaded, name, own := getattr(fresh, name))
+        nested = isinstance(value, Stateful) and isinstance(own, Stateful)
+        setattr(fresh, name, restore(own, value) if nested else retyped(value, own))
+    fresh.restored()
+    return fresh
 
 
 def retyped(loaded: Any, template: Any) -> Any:
@@ -191,6 +215,8 @@ def retyped(loaded: Any, template: Any) -> Any:
 
     A field that such a class has gained since the tree was saved takes the template's value.
     """
+    if isinstance(loaded, Stateful) or isinstance(template, Stateful):
+        return loaded
     children, models = branches(loaded), branches(template)
     if children is None or models is None:
         return loaded

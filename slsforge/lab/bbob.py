@@ -117,7 +117,12 @@ class Noiseless:
             real, ends = points.reshape(-1, points.shape[-1]), (last + 1) * points.shape[1]
         else:
             real, ends = points[needed], needed.sum(axis=1).cumsum()[last]
-        real, functions, cuts = np.ascontiguousarray(real), self._functions, [0, *ends.tolist()]
+        # COCO takes no array that is read-only, as a user's part leaves its points.
+        real, functions, cuts = (
+            np.require(real, requirements="CW"),
+            self._functions,
+            [0, *ends.tolist()],
+        )
         calls = zip(which[last].tolist(), cuts, cuts[1:], strict=False)
         found = np.concatenate([functions[index](real[a:b]) for index, a, b in calls])
         if needed is None:

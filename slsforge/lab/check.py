@@ -275,11 +275,12 @@ class _Trial:
             loop = search.loops[0]
             for slot, turn in turns.items():
                 if not isinstance(loop.streams[slot], _Turned):
-                    loop.streams[slot] = _Turned(loop.streams[slot], turn)  # type: ignore[assignment]
+                    loop.streams.made[slot] = _Turned(loop.streams[slot], turn)  # type: ignore[assignment]
             state, copy = loop.states[self.slot], _stored(loop.states[self.slot])
             request, runs = loop.ask(), loop.runs.reshape(-1)
             if saving:
-                search = Search.restored(self.recipe, _stored(search.snapshot()))
+                fresh = Search(self.recipe, START, SIGMA, search.seeds)
+                search = tree.restore(fresh, _stored(search))
                 loop = search.loops[0]
             rows = request.points.reshape(len(runs), -1, N)
             needed = np.ones(rows.shape[:-1], bool) if request.needed is None else request.needed

@@ -11,9 +11,10 @@ import attrs
 import numpy as np
 
 from slsforge.core.errors import IncompatibleParts, RecipeError, shown, unknown
+from slsforge.core.explanation import question
 from slsforge.core.part import Part
 from slsforge.core.recipe import Recipe
-from slsforge.core.register import build, normal_keys, registered
+from slsforge.core.register import build, default_part, normal_keys, registered
 from slsforge.core.slots import QUESTIONS, SLOTS
 from slsforge.files.recipes import recipe as as_recipe
 
@@ -141,7 +142,15 @@ class _Axes:
                 parts[slot] = build(slot, choice, parts.get(slot))
             except RecipeError as error:
                 raise error.under(slot) from None
-        return Recipe.from_data(parts)
+        # A slot at its default is left open for what the chosen parts bring.
+        left_open = {
+            s
+            for s in SLOTS.keys() - chosen
+            if not question(s)[0] and parts.get(s) == default_part(s)
+        }
+        return Recipe.from_data(
+            {slot: part for slot, part in parts.items() if slot not in left_open}
+        )
 
 
 def mixtures(first: Recipe, second: Recipe) -> tuple[list[str], dict[int, Recipe]]:

@@ -4,8 +4,9 @@ import glob
 import json
 import os
 import secrets
+import time
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,10 @@ import numpy as np
 import slsforge.parts  # noqa: F401 (a stored state may hold their operators)
 from slsforge.core import tree
 
-FORMAT = 1
+FORMAT = 2
 MARK = "slsforge-checkpoint"
+PAUSES = (0.05, 0.25, 1.0)
+"""The seconds before each further try of a write: a reader may hold the file, or a disk be full."""
 PathLike = str | os.PathLike[str]
 
 
@@ -61,6 +64,20 @@ def write(path: PathLike, state: dict[str, Any]) -> None:
     text, arrays = pack(state)
     named = {str(number): array for number, array in enumerate(arrays)}
     named[MARK] = np.frombuffer(text.encode(), np.uint8)
+    patiently(lambda: _replace(path, named))
+
+
+def patiently(write: Callable[[], Any]) -> None:
+    """Write, and try again for a while if the system refuses."""
+    for pause in PAUSES:
+        with suppress(OSError):
+            write()
+            return
+        time.sleep(pause)
+    write()
+
+
+def _replace(path: Path, named: dict[str, Any]) -> None:
     draft = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
         with open(draft, "xb") as file:

@@ -9,8 +9,6 @@ from slsforge.core.errors import shown, unknown
 from slsforge.core.model import Array
 from slsforge.optimize import inputs
 
-EQUALITY_TOLERANCE = 1e-6
-"""How far from its value an equality may be and still hold."""
 _quiet_product = np.errstate(all="ignore")(np.matmul)
 
 
@@ -32,7 +30,10 @@ class Constraints:
             given = ()
         if isinstance(given, Mapping | str) or not np.iterable(given):
             given = (given,)
-        self.each = [_read(one, f"constraints[{i}]", n) for i, one in enumerate(given)]
+        self.each = [
+            one if isinstance(one, Constraint) else _read(one, f"constraints[{i}]", n)
+            for i, one in enumerate(given)
+        ]
         self.widths: tuple[int, ...] | None = None
         self.equal = np.zeros(0, bool)
 
@@ -54,7 +55,7 @@ class Constraints:
 
     def joined(self, measured: list[Array]) -> Array:
         """The results of `measure` as one row."""
-        self._know(tuple(map(len, measured)))
+        self.know(tuple(map(len, measured)))
         return measured[0] if len(measured) == 1 else np.concatenate(measured)
 
     def told(self, given: Any, shape: tuple[int, ...]) -> Array:
@@ -73,21 +74,13 @@ class Constraints:
                 "constraint_values must hold, for each point, the values of all the constraints' "
                 f"functions in order: shape {(*shape, sum(widths))}, not {rows.shape}."
             )
-        self._know(widths)
+        self.know(widths)
         return rows
 
     @np.errstate(all="ignore")
-    def signed(self, rows: Array) -> Array:
-        """Rows of the functions' values as rows of g ≤ 0, or of g = 0 where `equal`."""
-        return self._sign * (rows.take(self._column, -1) - self._limit)
-
-    def violation(self, signed: Array) -> Array:
-        """By how much the worst constraint is missed: SciPy's maxcv."""
-        return np.where(self.equal, np.abs(signed), signed).max(axis=-1, initial=0.0) + 0.0
-
-    def excess(self, signed: Array) -> Array:
-        """The violation of a point that is infeasible, and 0 for one that is feasible."""
-        return np.where(holds(signed, self.equal), 0, self.violation(signed))
+    def signed(self, outcomes: Array) -> Array:
+        """Rows of f and the functions' values as rows of f and g ≤ 0, or g = 0 where `equal`."""
+        return self._sign * (outcomes.take(self._column, -1) - self._limit)
 
     def _guessed_widths(self, total: int) -> tuple[int, ...]:
         """A function with one number on each side takes the values that the others leave."""
@@ -104,7 +97,8 @@ class Constraints:
             widths[unsure[0]] += spare
         return tuple(widths)
 
-    def _know(self, widths: tuple[int, ...]) -> None:
+    def know(self, widths: tuple[int, ...]) -> None:
+        """Note how many numbers each function gives. That must not change."""
         if widths == self.widths:
             return
         for i, (one, width) in enumerate(zip(self.each, widths, strict=True)):
@@ -115,24 +109,14 @@ class Constraints:
         low = np.concatenate([np.broadcast_to(one.low, width) for one, width in pairs])
         high = np.concatenate([np.broadcast_to(one.high, width) for one, width in pairs])
         upper, lower = np.flatnonzero(high < np.inf), np.flatnonzero((low > -np.inf) & (low < high))
-        self._column = np.concatenate((upper, lower))
-        self._limit = np.concatenate((high[upper], low[lower]))
-        self._sign = np.repeat([1.0, -1.0], [len(upper), len(lower)])
-        self.equal, self.widths = (low == high)[self._column], widths
+        columns = np.concatenate((upper, lower))
+        self._column, self._limit = np.r_[0, columns + 1], np.r_[0, high[upper], low[lower]]
+        self._sign = np.repeat([1.0, -1.0], [1 + len(upper), len(lower)])
+        self.equal, self.widths = (low == high)[columns], widths
 
     def limits(self) -> list[tuple[Array, Array, Array | None]]:
         """All of the constraints that is data."""
         return [(one.low, one.high, one.matrix) for one in self.each]
-
-    def restore(self, each: list[Constraint], widths: tuple[int, ...] | None) -> None:
-        self.each = each
-        if widths:
-            self._know(widths)
-
-
-def holds(signed: Array, equal: Array) -> Any:
-    """Whether each point is feasible."""
-    return np.where(equal, np.abs(signed) <= EQUALITY_TOLERANCE, signed <= 0).all(axis=-1)
 
 
 def _read(given: Any, name: str, n: int) -> Constraint:

@@ -1,7 +1,6 @@
 """What happened in each generation: the model, the values and every part's state."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from slsforge.core.model import Array
 from slsforge.core.operators import Diagonal, Operator, per_run, product
 from slsforge.core.recipe import Recipe
 from slsforge.core.runs import at_least
+from slsforge.optimize.space import Space
 
 MEMORY = 256e6
 """The bytes past which every second generation is forgotten, again and again."""
@@ -23,7 +23,7 @@ MOST_VARIABLES = 200
 """Above this, no points are recorded, and axes only where they cost no decomposition."""
 MOST_WAITING, MOST_NUMBERS = 64, 10**6
 """How many generations, of about how many numbers in all, may wait to become a table."""
-POPULATION = ("points", "values", "origins", "ranks")
+POPULATION = ("points", "values", "predicted", "origins", "ranks")
 
 Table = dict[str, Array]
 """Columns of equal length. A row is one generation of one run."""
@@ -165,8 +165,10 @@ class History(Mapping[str, Array]):
         return column
 
 
-class Recorder:
+class Recorder(tree.Stateful):
     """Turns finished generations into the rows of a `History`."""
+
+    saved = ("_generations", "_restarts", "_stride", "_moves", "_tables")
 
     def __init__(self, recipe: Recipe, batch: tuple[int, ...] = ()) -> None:
         self.recipe = recipe
@@ -182,18 +184,10 @@ class Recorder:
 
     @np.errstate(all="ignore")
     def record(
-        self,
-        generation: Generation,
-        evaluations: Any,
-        best: Any,
-        to_user: Callable[[Array], Array] | None = None,
-        units: Array | None = None,
+        self, generation: Generation, evaluations: Any, best: Any, space: Space | None = None
     ) -> None:
-        """Add a generation. `evaluations` and `best` are so far: a number, or one for every run.
-
-        `to_user` takes the engine's points to the user's variables, and `units` gives for each of
-        those the size of the engine's unit, or 0 if it is fixed.
-        """
+        """Add a generation. `evaluations` and `best` are so far: a number, or one for every run."""
+        space = None if space is None or space.identity else space
         runs, n = generation.runs[()], generation.sizes.n
         if generation.number == 0:
             self._restarts[runs] += 1
@@ -204,15 +198,15 @@ class Recorder:
             "evaluations": _of_runs(evaluations, runs),
             "best_so_far": _of_runs(best, runs),
             **_values(generation),
-            **self._model(generation, to_user or np.asarray, units),
-            **_population(generation, to_user or np.asarray),
+            **self._model(generation, space),
+            **_population(generation, space),
             "states": generation.states.copy(),
         }
         self._generations[runs] += 1
         self._rows.append(row)
         numbers = runs.size * n * (n + generation.count)
         if len(self._rows) >= min(MOST_WAITING, MOST_NUMBERS // numbers):
-            self._settle()
+            self._tabulate()
 
     def history(self) -> History:
         """The history as it stands. Later generations do not change it."""
@@ -222,28 +216,14 @@ class Recorder:
             self.recipe, lambda: _joined(_thinned(tables[:count] + _tabled(rows), stride, last))
         )
 
-    def snapshot(self) -> dict[str, Any]:
-        """All but the recipe, as a tree of a few arrays; see `restored`."""
-        self._settle()
-        return {
-            "generations": self._generations.copy(),
-            "restarts": self._restarts.copy(),
-            "stride": self._stride,
-            "moves": copy(self._moves),
-            "tables": _joined(self._tables),
-        }
+    def settle(self) -> None:
+        self._tabulate()
+        self._tables, self._loose = _joined(self._tables), 0
 
-    @classmethod
-    def restored(cls, recipe: Recipe, snapshot: dict[str, Any]) -> "Recorder":
-        recorder = cls(recipe)
-        recorder._generations = snapshot["generations"].copy()
-        recorder._restarts = snapshot["restarts"].copy()
-        recorder._stride, recorder._tables = snapshot["stride"], list(snapshot["tables"])
-        recorder._bytes = sum(map(_size, recorder._tables))
-        recorder._moves = copy(snapshot["moves"])
-        return recorder
+    def restored(self) -> None:
+        self._bytes = sum(map(_size, self._tables))
 
-    def _settle(self) -> None:
+    def _tabulate(self) -> None:
         tables, self._rows = _tabled(self._rows), []
         self._tables += tables
         self._bytes += sum(map(_size, tables))
@@ -262,15 +242,15 @@ class Recorder:
             self._tables = _thinned(self._tables, self._stride, last)
             self._bytes = sum(map(_size, self._tables))
 
-    def _model(self, generation: Generation, to_user: Any, units: Array | None) -> Row:
-        model, n = generation.model, generation.sizes.n
+    def _model(self, generation: Generation, space: Space | None) -> Row:
+        real, model, n = generation.model, generation.model.learned, generation.sizes.n
         row = {
             "step": model.step,
             "spread": model.step * np.sqrt(model.shape.trace / n),
             "axis_ratio": np.nan,
             "agreement": self._agreement(generation),
-            "center": to_user(model.center),
-            "deviations": _in_units(model.deviations, units),
+            "center": model.center if space is None else space.outward(model.center, rounded=False),
+            "deviations": _in_units(real.deviations, space),
         }
         if n <= MOST_VARIABLES or isinstance(model.shape, Diagonal):
             if self._axes is None or self._axes[0] is not model.shape:
@@ -278,7 +258,7 @@ class Recorder:
             row["axes"] = axes = per_run(model.step) * self._axes[1]
             row["axis_ratio"] = axes.T[0] / axes.T[-1]
         if row["center"].shape[-1] ** 2 <= LARGEST_STATE:
-            row["covariance"] = _in_units(_in_units(model.covariance, units).mT, units)
+            row["covariance"] = _in_units(_in_units(real.covariance, space).mT, space)
         return row
 
     def _agreement(self, generation: Generation) -> Array:
@@ -297,11 +277,11 @@ def _of_runs(numbers: Any, runs: Array) -> Any:
     return numbers[runs] if getattr(numbers, "ndim", 0) else numbers
 
 
-def _in_units(rows: Array, units: Array | None) -> Array:
-    if units is None:
+def _in_units(rows: Array, space: Space | None) -> Array:
+    if space is None:
         return rows
-    converted = np.zeros((*rows.shape[:-1], len(units)))
-    converted[..., units != 0] = rows * units[units != 0]
+    converted = np.zeros((*rows.shape[:-1], space.n))
+    converted[..., space.free] = rows * space.unit
     return converted
 
 
@@ -316,7 +296,7 @@ def _values(generation: Generation) -> Row:
     }
 
 
-def _population(generation: Generation, to_user: Any) -> Row:
+def _population(generation: Generation, space: Space | None) -> Row:
     population = generation.population
     ranks = np.zeros(population.values.shape, int) + np.arange(population.size)
     if population.size > MOST_POINTS:
@@ -325,8 +305,11 @@ def _population(generation: Generation, to_user: Any) -> Row:
         population = population.take(ranks)
     origins = population.origin.astype(np.int8)
     row = {"ranks": ranks, "values": population.values, "origins": origins}
+    row["predicted"] = population.traits.get("predicted", np.zeros(ranks.shape, bool))
     if generation.sizes.n <= MOST_VARIABLES:
-        row["points"] = to_user(population.actual_points)
+        row["points"] = (
+            population.actual_points if space is None else space.outward(population.actual_points)
+        )
     return row
 
 

@@ -1,6 +1,6 @@
 """A whole run in one call."""
 
-import numbers
+import math
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from typing import Any
@@ -9,15 +9,14 @@ import numpy as np
 
 from slsforge.core.errors import shown
 from slsforge.core.model import Array
-from slsforge.core.slots import Reason
 from slsforge.files.recipes import RecipeLike
-from slsforge.optimize import inputs, result
-from slsforge.optimize.checkpoint import PathLike, reserved
-from slsforge.optimize.evaluator import Outcome, Problem, evaluate
+from slsforge.optimize import inputs
+from slsforge.optimize.checkpoint import PathLike
+from slsforge.optimize.constraints import Constraints
 from slsforge.optimize.optimizer import Optimizer
+from slsforge.optimize.verdict import CALLBACK, FAILED
+from slsforge.optimize.workers import Outcome, Problem, evaluate
 
-Tell = Callable[[Array, Array], None]
-"""What takes points and their outcomes."""
 DEFAULTS = ("auto", "auto-parallel")
 
 
@@ -38,6 +37,7 @@ def minimize(
     executor: Any = None,
     callback: Callable[[Any], Any] | None = None,
     checkpoint: PathLike | None = None,
+    check_resume: bool = True,
     progress: bool = False,
     history: bool = False,
 ) -> Any:
@@ -61,14 +61,16 @@ def minimize(
         executor: A `concurrent.futures.Executor` that evaluates the points.
         callback: Called with the result after each generation; may raise `StopIteration`.
         checkpoint: A file that keeps the run. The same call again goes on from it.
+        check_resume: Whether going on first evaluates a stored point again, to see that the
+            objective is the same. Those calls are the result's `resume_checks`, and not in `nfev`.
         progress: Whether to show a progress bar.
         history: Whether to record every generation in the result's `history`.
 
     An exception in `fun` reaches the caller, with the result so far as its `partial_result`.
     """
-    _check(fun, target, executor, callback)
-    unlimited = max_evals is None or max_evals == np.inf
-    budget = np.inf if unlimited else inputs.whole(max_evals, "max_evals")
+    _check(fun, executor, callback)
+    constraints = Constraints(constraints, inputs.start(x0, None).size)
+    problem = Problem(fun, args if isinstance(args, tuple) else (args,), vectorized, constraints)
     optimizer = Optimizer(
         default_recipe(vectorized, executor) if recipe is None else recipe,
         x0,
@@ -79,110 +81,87 @@ def minimize(
         seed=seed,
         history=history,
     )
-    args = args if isinstance(args, tuple) else (args,)
-    problem = Problem(fun, args, vectorized, optimizer._constraints)
-    with ExitStack() as stack:
-        keeper = bar = None
-        if checkpoint is not None:
-            from slsforge.optimize.keeper import Keeper
+    optimizer.set_goal(max_evals, target)
+    budget = math.inf if max_evals is None else max_evals
+    keeper = bar = None
+    if checkpoint is not None:
+        from slsforge.optimize.checkpointer import Checkpointer
 
-            stack.enter_context(reserved(checkpoint))
-            seeded, as_good = seed is not None, DEFAULTS if recipe is None else ()
-            keeper = Keeper(checkpoint, optimizer, problem, seeded, budget, executor, as_good)
-            stack.enter_context(keeper)
-            optimizer = keeper.optimizer
-            problem = problem._replace(constraints=optimizer._constraints)
+        free = ("seed",) * (seed is None) + DEFAULTS * (recipe is None)
+        keeper = Checkpointer(checkpoint, problem, executor, check_resume)
+    with ExitStack() as stack:
+        if keeper is not None:
+            optimizer = stack.enter_context(keeper.resuming(optimizer, free))
+            optimizer.set_goal(max_evals, target)
         if progress:
             from slsforge.optimize.progress import Bar
 
-            bar = stack.enter_context(Bar(optimizer._driver, budget))
-        run = _Run(optimizer, problem, executor, keeper, bar, budget, target)
+            bar = stack.enter_context(Bar(optimizer, budget))
         try:
-            ending = run.to_the_end(callback)
+            _run(optimizer, _Evaluator(optimizer, problem, executor, keeper, bar), budget, callback)
+            stack.close()
         except BaseException as error:
-            _attach(error, result.result(optimizer._driver, result.FAILED, target))
+            optimizer.halt(FAILED)
+            _attach(error, optimizer.result)
             raise
-    return result.result(optimizer._driver, ending, target)
+    found = optimizer.result
+    if keeper is not None:
+        found.resume_checks = keeper.checks
+    return found
 
 
 def default_recipe(vectorized: bool, executor: Any) -> str:
     return DEFAULTS[bool(vectorized) or executor is not None]
 
 
-class _Run:
-    """The loop of ask, evaluate and tell, within a budget."""
+def _run(optimizer: Optimizer, evaluator: "_Evaluator", budget: float, callback: Any) -> None:
+    """Ask, evaluate and tell. Points that an earlier call left without values come first."""
+    points, generations = optimizer.pending, optimizer.generations
+    while not optimizer.stop:
+        if points is None or not len(points):
+            points = evaluator.ask()
+        left = budget - evaluator.spent
+        evaluator.evaluate(points if len(points) <= left else points[: int(left)])
+        points = None
+        if callback is not None and generations < (generations := optimizer.generations):
+            try:
+                callback(optimizer.result)
+            except StopIteration:
+                return optimizer.halt(CALLBACK)
+
+
+class _Evaluator:
+    """Evaluates points and tells them: all that were finished, if one of them raises."""
 
     def __init__(
-        self,
-        optimizer: Optimizer,
-        problem: Problem,
-        executor: Any,
-        keeper: Any,
-        bar: Any,
-        budget: float,
-        target: float | None,
+        self, optimizer: Optimizer, problem: Problem, executor: Any, keeper: Any, bar: Any
     ) -> None:
-        self.optimizer, self.driver, self.problem = optimizer, optimizer._driver, problem
-        self.executor, self.keeper, self.bar = executor, keeper, bar
-        self.budget, self.target = budget, target
-        self.driver.search.thrifty = budget == np.inf and target is None
-        self.spent = int(self.driver.best.standing.evaluations)
-        self.reached = self._target_holds()
-        self.watched = not (executor is keeper is bar is None) or bool(problem.constraints.each)
+        self.optimizer, self.problem, self.executor = optimizer, problem, executor
+        self.keeper, self.bar, self.spent = keeper, bar, keeper.spent if keeper else 0
+        self._watched = not (executor is keeper is bar is None) or bool(problem.constraints.each)
+        self.ask = optimizer.ask if keeper is None else keeper.changing()(optimizer.ask)
 
-    def to_the_end(self, callback: Callable[[Any], Any] | None) -> Reason | None:
-        """The reason to stop, or None if it is the recipe's."""
-        driver, points, tell = self.driver, self.optimizer.pending, self.optimizer._exchange.tell
-        if not self.spent:
-            points = points if len(points) else self._ask()
-            # An elitist recipe asks for x0 itself. For any other, x0 only competes for the best.
-            if (points[0] != driver.space.x0).any():
-                self._evaluate(driver.space.x0[None], driver.best.add)
-        while True:
-            if self.reached:
-                return result.TARGET
-            probe = driver.referee.probe()
-            if probe is None and result.stops(driver)[0]:
-                return None
-            if (left := self.budget - self.spent) <= 0:
-                return result.BUDGET
-            if probe is not None:
-                self._evaluate(probe[None], self._count_probe)
-                continue
-            if points is None or not len(points):
-                points = self._ask()
-            finished = driver.finished
-            self._evaluate(points if len(points) <= left else points[: int(left)], tell)
-            points = None
-            if callback is not None and driver.finished > finished:
-                try:
-                    callback(result.result(driver, None, self.target))
-                except StopIteration:
-                    return result.CALLBACK
-
-    def _evaluate(self, points: Array, tell: Tell) -> None:
-        """Evaluate points and tell them: all that were finished, if one of them raises."""
-        values: Any
-        if self.watched:
-            values = self._watch(points, tell)
-        elif self.problem.vectorized:
-            tell(points, (values := self.problem.values(points))[:, None])
+    def evaluate(self, points: Array) -> None:
+        (function, args, vectorized, _), values = self.problem, []
+        if self._watched:
+            self._one_by_one(points)
+        elif vectorized:
+            self.optimizer.tell(points, self.problem.values(points))
         else:
-            (function, args, _, _), values = self.problem, []
             try:
                 # Long points are copied one by one, while each is in the cache.
                 for point in points.copy() if points.shape[-1] < 1000 else map(np.copy, points):
                     value = function(point, *args) if args else function(point)
                     values.append(value if isinstance(value, float) else inputs.value(value))
             finally:
-                done = points if len(values) == len(points) else points[: len(values)]
-                tell(done, np.array(values, float)[:, None])
+                self.optimizer.tell(
+                    points if len(values) == len(points) else points[: len(values)], values
+                )
         self.spent += len(points)
-        if self.target is not None and np.fmin.reduce(values) <= self.target:
-            self.reached = self._target_holds()
 
-    def _watch(self, points: Array, tell: Tell) -> list[float]:
-        keeper, bar, constraints = self.keeper, self.bar, self.problem.constraints
+    def _one_by_one(self, points: Array) -> None:
+        """Each outcome goes to the journal and to the progress bar as it comes."""
+        keeper, constraints = self.keeper, self.problem.constraints
         known: dict[int, Outcome] = {} if keeper is None else keeper.recall(self.spent, points)
 
         def receive(row: int, outcome: Outcome) -> None:
@@ -191,52 +170,26 @@ class _Run:
             known[row] = outcome
             if keeper is not None:
                 keeper.note(self.spent + row, points[row], outcome)
-            if bar is not None:
-                bar.show(self.spent + len(known))
+            if self.bar is not None:
+                self.bar.show(len(known))
 
         try:
             missing = [row for row in range(len(points)) if row not in known]
             evaluate(self.problem, points, missing, self.executor, receive)
         finally:
             rows = sorted(known)
-            values = [known[row][0] for row in rows]
-            outcomes = np.array(values, float)[:, None]
-            if constraints.each and rows:
-                measured = np.array([constraints.joined(known[row][1]) for row in rows])
-                outcomes = np.concatenate((outcomes, constraints.signed(measured)), -1)
-            with self._changing():
-                tell(points if len(rows) == len(points) else points[rows], outcomes)
+            measured = [constraints.joined(known[row][1]) for row in rows if constraints.each]
+            with nullcontext() if keeper is None else keeper.changing():
+                self.optimizer.tell(points[rows], [known[row][0] for row in rows], measured or None)
         if keeper is not None:
-            keeper.save_if_due()
-        return values
-
-    def _ask(self) -> Array:
-        """The exchange's own array, which it knows at a glance. The objective gets copies."""
-        if self.keeper is None:
-            return self.optimizer._exchange.ask(None)
-        with self._changing():
-            return self.optimizer._exchange.ask(None)
-
-    def _changing(self) -> Any:
-        return nullcontext() if self.keeper is None else self.keeper.changing()
-
-    def _count_probe(self, points: Array, outcomes: Array) -> None:
-        if len(points):
-            self.driver.best.add(points, outcomes)
-            self.driver.referee.probed()
-
-    def _target_holds(self) -> bool:
-        standing = self.driver.best.standing
-        return self.target is not None and bool(standing.feasible & (standing.fun <= self.target))
+            keeper.save_if_due(self.spent + len(points))
 
 
-def _check(fun: Any, target: Any, executor: Any, callback: Any) -> None:
+def _check(fun: Any, executor: Any, callback: Any) -> None:
     if not callable(fun):
         raise TypeError(f"fun must be a function, not {shown(fun)}.")
     if not (callback is None or callable(callback)):
         raise TypeError(f"callback must be a function of the result, not {shown(callback)}.")
-    if not (target is None or (isinstance(target, numbers.Real) and target == target)):
-        raise ValueError(f"target must be a number or None, not {shown(target)}.")
     if hasattr(executor, "get_executor"):
         raise TypeError("executor is a Dask client. Give client.get_executor().")
     if not (executor is None or hasattr(executor, "submit")) or isinstance(executor, type):

@@ -1,28 +1,36 @@
 """Ask and tell."""
 
+import math
+import numbers
+import types
 from typing import Any
 
 import numpy as np
 
 from slsforge.core import tree
+from slsforge.core.archive import Archive
+from slsforge.core.errors import shown
+from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Model
 from slsforge.core.recipe import Recipe
+from slsforge.core.search import Search
+from slsforge.core.starts import Reason
 from slsforge.core.stream import run_seeds
 from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
 from slsforge.optimize import checkpoint, inputs, result
 from slsforge.optimize.checkpoint import CheckpointError, PathLike
 from slsforge.optimize.constraints import Constraint, Constraints
-from slsforge.optimize.driver import Driver
-from slsforge.optimize.exchange import Exchange
-from slsforge.optimize.history import History
+from slsforge.optimize.history import History, Recorder
+from slsforge.optimize.pending import Pending
 from slsforge.optimize.space import Space
+from slsforge.optimize.verdict import BUDGET, TARGET, Verdict
 
 MOST_ASKED = 10**8
 """The most coordinates that one ask may be for."""
 
 
-class Optimizer:
+class Optimizer(tree.Stateful):
     """A recipe at work: ask for points, evaluate them, and tell their values.
 
     Args:
@@ -37,6 +45,8 @@ class Optimizer:
         runs: How many independent runs share each ask and tell, along a first axis.
         history: Whether to record every generation in `history`.
     """
+
+    saved = ("_archive", "_search", "_pending", "_verdict", "_recorder")
 
     def __init__(
         self,
@@ -53,11 +63,45 @@ class Optimizer:
     ) -> None:
         recipe = find_recipe(recipe)
         runs = None if runs is None else inputs.whole(runs, "runs")
-        space = Space(inputs.start(x0, runs), sigma0, bounds, integrality)
-        self._constraints = Constraints(constraints, space.n)
-        self._driver = Driver(recipe, space, self._constraints, run_seeds(seed, runs or 1), history)
-        self._exchange = Exchange(self._driver)
-        self._notes: dict[str, Any] = {}
+        x0 = inputs.start(x0, runs)
+        if not isinstance(constraints, Constraints):
+            constraints = Constraints(constraints, x0.shape[-1])
+        self._space = space = Space(x0, sigma0, bounds, integrality, constraints)
+        self._archive = Archive(np.atleast_2d(space.x0), space)
+        seeds, centers = run_seeds(seed, runs or 1), space.inward(space.x0)
+        self._search = Search(recipe, centers, space.sigma, seeds, archive=self._archive)
+        self._pending = Pending(self._search, self._archive, space)
+        self._verdict = Verdict(self._search, space)
+        self._recorder = Recorder(recipe, self._search.batch) if history else None
+        self._pending.onlooker = self._record if history else None
+        self._left: float | None = None
+        """Once there is a goal, the evaluations that it leaves."""
+        self._aside: Array | None = None
+        """A point that was handed out, and only competes for the best."""
+        self._ended = -1
+        """How many starts had ended when nothing was left to evaluate aside."""
+
+    def set_goal(self, max_evals: int | None = None, target: float | None = None) -> None:
+        """Conduct a single run as `minimize` does.
+
+        `stop` then names the budget and the target too. `ask` hands out x0 first, and probes a far
+        result before it lets the run end. With neither argument, the default recipes end sooner.
+        """
+        if self._search.batch:
+            raise ValueError("A goal is for a single run, not for an Optimizer with `runs`.")
+        if not (target is None or (isinstance(target, numbers.Real) and target == target)):
+            raise ValueError(f"target must be a number or None, not {shown(target)}.")
+        unlimited = max_evals is None or max_evals == math.inf
+        archive = self._pending.all_told()
+        self._left = (
+            math.inf if unlimited else inputs.whole(max_evals, "max_evals") - int(archive.counts[0])
+        )
+        self._search.thrifty, self._verdict.target = unlimited and target is None, target
+        self._verdict.ending = TARGET if self._verdict.is_reached(archive.best) else None
+
+    def halt(self, reason: Reason) -> None:
+        """Give the run a reason to stop of your own, which `stop` and `result` then report."""
+        self._verdict.ending = reason
 
     def ask(self, count: int | None = None) -> Array:
         """Points to evaluate: (k, n), or (runs, k, n). No point is handed out twice.
@@ -67,11 +111,14 @@ class Optimizer:
         """
         if count is not None:
             count = inputs.whole(count, "count")
-            if count * self._driver.space.x0.size > MOST_ASKED:
+            if count * self._space.x0.size > MOST_ASKED:
                 raise ValueError(
                     f"{count:,} points are more than {MOST_ASKED:,} numbers. Ask for fewer."
                 )
-        return self._exchange.ask(count).copy()
+        if self._left is not None and (aside := self._point_aside()) is not None:
+            self._aside = aside[None]
+            return self._aside.copy()
+        return self._pending.ask(1 if count is None and self._space.fixed else count).copy()
 
     def tell(self, points: Any, values: Any, constraint_values: Any = None) -> None:
         """Take the values, (k,) or (runs, k), of any points, in any order; NaN for a failure.
@@ -79,81 +126,159 @@ class Optimizer:
         `constraint_values`, (k, m) or (runs, k, m), are what the constraints' functions give, in
         order. Without them the functions are called here. An error changes nothing.
         """
-        exchange = self._exchange
-        expected = type(points) is np.ndarray and exchange.is_last_ask(points)
-        points = exchange.last if expected else self._points(points)
+        pending, constraints = self._pending, self._space.constraints
+        expected = pending.is_last_ask(points)
+        points = pending.last if expected else self._points(points)
         outcomes = inputs.values(values, points.shape[:-1])[..., None]
-        if self._constraints.each or constraint_values is not None:
-            needed = exchange.needed if exchange.is_last_ask(points) else None
-            outcomes = self._constrained(points, outcomes, constraint_values, needed)
-        exchange.tell(points, outcomes)
+        if constraints.each or constraint_values is not None:
+            expected = expected or pending.is_last_ask(points)
+            outcomes = self._constrained(points, outcomes, constraint_values, expected)
+        if self._aside is not None and np.array_equal(points, self._aside):
+            self._take_aside(points, outcomes)
+        elif expected or pending.is_last_ask(points):
+            pending.tell_last_ask(outcomes)
+        elif points.size:
+            pending.tell(points, outcomes)
+        if self._left is not None:
+            self._left -= len(points)
+            target = self._verdict.target
+            if target is not None and (outcomes[:, 0] <= target).any():
+                reached = self._verdict.is_reached(pending.all_told().best)
+                self._verdict.ending = TARGET if reached else self._verdict.ending
 
     @property
     def recipe(self) -> Recipe:
-        return self._driver.search.recipe
+        return self._search.recipe  # type: ignore[return-value]
 
     @property
     def needed(self) -> Array:
         """Which rows of the last ask are real, (k,) or (runs, k). The rest are filler."""
-        needed = self._exchange.needed
-        return np.ones(self._exchange.last.shape[:-1], bool) if needed is None else needed.copy()
+        needed, last = (
+            self._pending.needed,
+            self._pending.last if self._aside is None else self._aside,
+        )
+        return np.ones(last.shape[:-1], bool) if needed is None else needed.copy()
 
     @property
     def pending(self) -> Any:
         """This generation's points that were asked and not told: (k, n), or a list, one per run."""
-        pending = self._exchange.pending()
-        return pending if self._driver.search.batch else pending[0]
+        return self._pending.out() if self._search.batch else self._pending.out()[0]
+
+    @property
+    def generations(self) -> Any:
+        """How many generations have ended, over all starts; with `runs`, one count for each."""
+        return self._search.all_generations().reshape(self._search.batch)[()]
 
     @property
     def model(self) -> Model:
         """The search distribution in the user's coordinates: `center`, `step`, `covariance`."""
-        search = self._driver.search
-        return self._driver.frame.model(search.loops, search.batch)
+        return self._space.model(self._search.loops)
 
     @property
     def stop(self) -> Any:
         """The names of the reasons to stop, empty while running; with `runs`, a list of those."""
-        driver = self._driver
-        reasons = result.stops(driver)
-        return result.names(driver, reasons) if driver.search.batch or reasons[0] else ()
+        search, verdict, left = self._search, self._verdict, self._left
+        if not (
+            verdict.ending
+            or any(search.stops)
+            or self._space.fixed
+            or (left or 0) < (left is not None)
+        ):
+            return result.Stops([()] * len(search.stops)) if search.batch else ()
+        if not self._conclude():
+            return ()
+        best = self._pending.all_told().best
+        names = [
+            tuple(why.name for why in verdict.reasons(best, run))
+            for run in range(len(search.stops))
+        ]
+        return result.Stops(names) if search.batch else names[0]
 
     @property
     def result(self) -> Any:
         """The best point so far and more, as a `scipy.optimize.OptimizeResult`."""
-        return result.result(self._driver)
+        self._conclude()
+        found = result.result(self._pending.all_told(), self._verdict)
+        if self._recorder is not None:
+            found.history = self._recorder.history()
+        return found
 
     @property
     def history(self) -> History | None:
         """Every generation so far, if the optimiser was made with `history=True`."""
-        recorder = self._driver.recorder
-        return None if recorder is None else recorder.history()
+        return self._recorder and self._recorder.history()
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint. It replaces an earlier one, and no other file."""
         checkpoint.write(path, self._snapshot())
 
     @classmethod
-    def load(cls, path: PathLike, *, constraints: Any = ()) -> "Optimizer":
-        """The optimiser in a checkpoint. No file holds functions: give `constraints` again."""
+    def load(cls, path: PathLike, *, constraints: Any = (), history: bool = False) -> "Optimizer":
+        """The optimiser in a checkpoint. No file holds functions: give `constraints` again.
+
+        With `history`, one that has recorded none so far does so from here on.
+        """
         state = checkpoint.read(path)
-        given = Constraints(constraints, state["problem"]["x0"].shape[-1])
-        if given.each and not same(given.limits(), state["problem"]["constraints"]):
-            raise CheckpointError(f"{path} was saved with other constraints than those given.")
-        return cls._restored(state, given.each)
+        given = constraints
+        if not isinstance(given, Constraints):
+            given = Constraints(constraints, state["problem"]["x0"].shape[-1])
+        if given.each and not _same(given.limits(), state["problem"]["constraints"]):
+            raise CheckpointError(f"{path} was saved with other `constraints` than those given.")
+        return _restored(cls, state, given, history)
+
+    def differences(self, other: "Optimizer") -> list[str]:
+        """The names of the arguments in which another optimiser differs, as they took effect."""
+        ours, theirs = (
+            {**one._problem(), "seed": tree.to_data(one._search.seeds, [])} for one in (self, other)
+        )
+        names = [name for name in ours if not _same(ours[name], theirs[name])]
+        return names + ["recipe"] * (self.recipe != other.recipe)
 
     def __reduce__(self) -> Any:
-        return _unpickled, (type(self), *checkpoint.pack(self._snapshot()), self._constraints.each)
+        packed = checkpoint.pack(self._snapshot())
+        return _unpickled, (type(self), *packed, self._space.constraints.each)
 
     def __repr__(self) -> str:
-        driver = self._driver
-        runs = f" in {driver.runs} runs" if driver.search.batch else ""
-        return (
-            f"<Optimizer {self.recipe.name}: {driver.space.n} variables, "
-            f"{driver.best.standing.evaluations.sum()} evaluations{runs}>"
-        )
+        counts = self._pending.all_told().counts
+        runs = f" in {len(counts)} runs" if self._search.batch else ""
+        return f"<Optimizer {self.recipe.name}: {self._space.n} variables, {counts.sum()} evaluations{runs}>"
+
+    def _conclude(self) -> bool:
+        """Name a spent budget, unless the recipe has ended the run. False while a probe is due."""
+        verdict = self._verdict
+        if self._left is None or verdict.ending:
+            return True
+        probing = bool(self._search.stops[0]) and self._point_aside() is not None
+        if self._left <= 0 and (probing or not self._search.stops[0]):
+            verdict.ending = BUDGET
+        return not probing or self._left <= 0
+
+    def _point_aside(self) -> Array | None:
+        """x0, unless the recipe asks for it itself; and after a start, any probe of its result."""
+        search, x0 = self._search, self._space.x0
+        if (ended := len(search.attempts[0]) + bool(search.stops[0])) == self._ended:
+            return None
+        archive = self._pending.all_told()
+        if not archive.counts[0] and (self._pending.prepare(None)[0] != x0).any():
+            return x0
+        if (probe := self._verdict.probe(archive.best)) is None:
+            self._ended = ended
+        return probe
+
+    def _take_aside(self, points: Array, outcomes: Array) -> None:
+        self._aside = None
+        self._archive.add(np.array(0), points, outcomes)
+        if self._search.attempts[0] or self._search.stops[0]:
+            self._archive.end_start(0)  # A probe belongs to the start that has ended.
+            self._verdict.take_probe(self._archive.best)
+
+    def _record(self, generation: Generation) -> None:
+        assert self._recorder is not None
+        best = self._archive.best.outcome[:, 0]
+        self._recorder.record(generation, self._archive.counts, best, self._space)
 
     def _points(self, given: Any) -> Array:
-        points, x0 = inputs.floats(given, "points"), self._driver.space.x0
+        points, x0 = inputs.floats(given, "points"), self._space.x0
         if points.shape == x0.shape:
             points = points[..., None, :]
         elif points.shape == (0,):
@@ -165,69 +290,61 @@ class Optimizer:
         inputs.require(np.isfinite(points), message, points)
         return points
 
-    def _constrained(self, points: Array, values: Array, given: Any, needed: Array | None) -> Array:
+    def _constrained(self, points: Array, values: Array, given: Any, expected: bool) -> Array:
         """Each value, followed by the point's constraints."""
-        constraints, shape = self._constraints, points.shape[:-1]
+        constraints, shape = self._space.constraints, points.shape[:-1]
         if not points.size:
             return values
         if given is not None:
             rows = constraints.told(given, shape)
         else:
-            needed = np.ones(shape, bool) if needed is None else needed
-            inside = self._driver.space.nearest(points[needed])
+            needed = self.needed if expected else np.ones(shape, bool)
+            inside = self._space.nearest(points[needed])
             measured = [constraints.joined(constraints.measure(point)) for point in inside]
             rows = np.full((*shape, len(measured[0])), np.nan)
             rows[needed] = measured
-        return np.concatenate((values, constraints.signed(rows)), axis=-1)
+        return np.concatenate((values, rows), axis=-1)
 
     def _problem(self) -> dict[str, Any]:
-        space = self._driver.space
+        space = self._space
         return {
             "x0": space.x0,
             "bounds": np.stack((space.low, space.high), axis=-1),
             "integrality": space.integer,
             "sigma0": space.sigma0,
-            "constraints": self._constraints.limits(),
+            "constraints": space.constraints.limits(),
         }
 
     def _snapshot(self) -> dict[str, Any]:
         return {
             "recipe": self.recipe.to_data(),
             "problem": self._problem(),
-            "widths": self._constraints.widths,
-            "driver": self._driver.snapshot(),
-            "exchange": self._exchange.snapshot(),
-            "notes": self._notes,
+            "widths": self._space.constraints.widths,
+            "run": tree.branches(self),
         }
 
-    @classmethod
-    def _restored(cls, state: dict[str, Any], given: list[Constraint]) -> "Optimizer":
-        problem = state["problem"]
-        self = cls.__new__(cls)
-        Optimizer.__init__(
-            self,
-            Recipe.from_data(state["recipe"]),
-            problem["x0"],
-            problem["sigma0"],
-            bounds=problem["bounds"],
-            integrality=problem["integrality"],
-            seed=0,
-            runs=len(problem["x0"]) if problem["x0"].ndim == 2 else None,
+
+def _restored(kind: Any, state: dict[str, Any], given: Constraints, history: bool) -> Any:
+    problem, x0 = dict(state["problem"]), state["problem"]["x0"]
+    if not given.each:
+        given = Constraints(
+            [Constraint(*limits) for limits in problem["constraints"]], x0.shape[-1]
         )
-        each = given or [Constraint(*limits) for limits in problem["constraints"]]
-        self._constraints.restore(each, state["widths"])
-        self._driver.restore(state["driver"])
-        self._exchange = Exchange(self._driver)
-        self._exchange.restore(state["exchange"])
-        self._notes = state["notes"]
-        return self
+    if state["widths"]:
+        given.know(state["widths"])
+    fresh, run = kind.__new__(kind), dict(state["run"])
+    problem.update(constraints=given, history=history or run["_recorder"] is not None, seed=0)
+    runs = len(x0) if x0.ndim == 2 else None
+    Optimizer.__init__(fresh, Recipe.from_data(state["recipe"]), runs=runs, **problem)
+    run["_recorder"] = run["_recorder"] or fresh._recorder
+    return tree.restore(fresh, types.SimpleNamespace(**run))
 
 
-def same(one: Any, other: Any) -> bool:
+def _same(one: Any, other: Any) -> bool:
     """Whether two trees hold the same numbers."""
     mine, theirs = dict(tree.leaves(one)), dict(tree.leaves(other))
     return mine.keys() == theirs.keys() and all(np.array_equal(mine[k], theirs[k]) for k in mine)
 
 
-def _unpickled(cls: type[Optimizer], text: str, arrays: list[Array], constraints: Any) -> Optimizer:
-    return cls._restored(checkpoint.unpack(text, arrays), constraints)
+def _unpickled(kind: Any, text: str, arrays: list[Array], constraints: Any) -> Optimizer:
+    return _restored(kind, checkpoint.unpack(text, arrays), Constraints(constraints, 0), False)

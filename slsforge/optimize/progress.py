@@ -7,7 +7,7 @@ from typing import Any, Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from slsforge.optimize.driver import Driver
+from slsforge.optimize.optimizer import Optimizer
 
 INTERVAL = 0.1
 """The seconds between two drawings, at least."""
@@ -16,8 +16,8 @@ INTERVAL = 0.1
 class Bar:
     """The evaluations, the best value and the restarts, on standard error."""
 
-    def __init__(self, driver: Driver, budget: float) -> None:
-        self._driver, self._due = driver, 0.0
+    def __init__(self, optimizer: Optimizer, budget: float) -> None:
+        self._optimizer, self._due = optimizer, 0.0
         self._of = f" of {budget:,}" if budget < math.inf else ""
         self._progress = Progress(
             TextColumn("{task.description}", markup=False),
@@ -29,26 +29,28 @@ class Bar:
             refresh_per_second=4,
         )
         self._task = self._progress.add_task(
-            driver.search.recipe.name, total=budget if self._of else None, state=""
+            optimizer.recipe.name, total=budget if self._of else None, state=""
         )
 
     def __enter__(self) -> Self:
-        self.show(int(self._driver.best.standing.evaluations))
+        self.show(0)
         self._progress.start()
         return self
 
     def __exit__(self, *_: Any) -> None:
         self._due = 0
-        self.show(int(self._driver.best.standing.evaluations))
+        self.show(0)
         self._progress.stop()
 
-    def show(self, evaluations: int) -> None:
+    def show(self, untold: int) -> None:
+        """Draw, with so many more evaluations than the optimiser knows of."""
         if time.monotonic() < self._due:
             return
         self._due = time.monotonic() + INTERVAL
-        best, restarts = self._driver.best.standing, len(self._driver.search.attempts[0])
+        best = self._optimizer.result
+        evaluations, restarts = best.nfev + untold, best.restarts
         state = f"{evaluations:,}{self._of} evaluations"
-        if best.evaluations:
+        if best.nfev:
             state += f", best {best.fun:.6g}{'' if best.feasible else ' (infeasible)'}"
         if restarts:
             state += f", restart {restarts}"

@@ -1,112 +1,124 @@
-"""What a search has found, and why it ended, in SciPy's form."""
+"""What a search has found, in SciPy's form."""
 
-from collections.abc import Sequence
+import csv
+import os
 from typing import Any
 
 import numpy as np
 
-from slsforge.core.slots import Reason
-from slsforge.optimize.driver import Driver
-from slsforge.parts.restart.reasons import DIVERGED, RAN_AWAY
+from slsforge.core.archive import Archive, Best, Block
+from slsforge.core.model import Array
+from slsforge.core.runs import each_run
+from slsforge.core.tree import lazy
+from slsforge.optimize.verdict import Verdict
 
-TARGET = Reason("target", "The target was reached.", converged=True)
-BUDGET = Reason("max-evals", "The budget of evaluations is spent.")
-CALLBACK = Reason("callback", "The callback stopped the run.")
-FAILED = Reason("exception", "An exception ended the run.")
-ALL_FIXED = Reason("all-fixed", "The bounds fix every variable.", converged=True)
 
-EARLIER = "A start had converged at the best point before that."
-NO_VALUE = "No value was valid: the objective gave only NaN or +inf."
-INFEASIBLE = "No feasible point was found: x is the least violating one, and misses by {:.3g}."
-NOISY = "The values are noisy, so x may be a lucky sample: prefer `recommended`, the center."
+class Evaluations:
+    """Every real evaluation of one run, in order: `x`, `fun`, `constraints` and `failed`.
+
+    Past 64 MB, the best one and the latest are kept. `forgotten` counts the others, and `number`
+    has the place of each that is left.
+    """
+
+    def __init__(self, blocks: list[Block], best: Best, run: int, count: int) -> None:
+        self._blocks, self._best, self._run, self._count = blocks, best, run, count
+
+    @lazy
+    def _columns(self) -> list[Array]:
+        best, run = self._best, self._run
+        lots = [
+            [c[block.runs == run][0] for c in block[1:]]
+            for block in self._blocks
+            if run in block.runs
+        ]
+        lots.append([column[run, None] for column in (best.point, best.outcome, best.number)])
+        lots = [lot for lot in lots if lot[2].max() >= 0] or lots[-1:]
+        points, outcomes, numbers = map(np.concatenate, zip(*lots, strict=True))
+        numbers, rows = np.unique(numbers, return_index=True)
+        return [column[numbers >= 0] for column in (points[rows], outcomes[rows], numbers)]
+
+    x = property(lambda self: self._columns[0], doc="The points, (k, n).")
+    fun = property(lambda self: self._columns[1][:, 0], doc="What the objective gave, (k,).")
+    constraints = property(lambda self: self._columns[1][:, 1:], doc="What they gave, (k, m).")
+    failed = property(lambda self: np.isnan(self.fun), doc="Whether each value is NaN.")
+    number = property(lambda self: self._columns[2], doc="Each one's place in the run, from 0.")
+    forgotten = property(lambda self: self._count - len(self), doc="How many are left out.")
+
+    def to_frame(self) -> Any:
+        """A `pandas.DataFrame`, with the columns number, x[0], …, fun, constraints[0], …."""
+        import pandas
+
+        return pandas.DataFrame(self._table())
+
+    def to_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write the same columns, with every digit."""
+        table = self._table()
+        with open(path, "w", newline="", encoding="utf-8") as file:
+            rows = zip(*(column.tolist() for column in table.values()), strict=True)
+            csv.writer(file).writerows([table, *rows])
+
+    def _table(self) -> dict[str, Array]:
+        x = {f"x[{i}]": column for i, column in enumerate(self.x.T)}
+        constraints = {f"constraints[{i}]": column for i, column in enumerate(self.constraints.T)}
+        return {"number": self.number, **x, "fun": self.fun, **constraints}
+
+    def __len__(self) -> int:
+        return len(self.number)
+
+    def __repr__(self) -> str:
+        kept = f": the best and the latest of {self._count:,}" if self.forgotten else ""
+        return f"<{len(self):,} evaluations{kept}>"
 
 
 class Stops(list[tuple[str, ...]]):
-    """The reasons of each run. It is true once every run has one."""
+    """The names of each run's reasons to stop. It is true once every run has one."""
 
     def __bool__(self) -> bool:
         return all(self)
 
 
-def stops(driver: Driver) -> list[tuple[Reason, ...]]:
-    if driver.space.fixed and driver.best.standing.evaluations.all():
-        return [(ALL_FIXED,)] * driver.runs
-    found = driver.search.stops
-    if found[0] and DIVERGED not in found[0] and driver.referee.ran_away():
-        return [(RAN_AWAY,)]
-    return found
-
-
-def _cut_short(driver: Driver, ending: Reason, target: float | None) -> tuple[Reason, ...]:
-    """The caller's reason to stop a single run, and what earlier starts had established."""
-    if ending not in (BUDGET, CALLBACK) or target is not None or not driver.best.standing.feasible:
-        return (ending,)
-    if driver.referee.ran_away():
-        return ending, RAN_AWAY
-    if driver.referee.probe() is not None:
-        return (ending,)
-    settled = [reason for reason in driver.search.interrupted(0, ending) if reason.converged]
-    return ending, *(reason._replace(message=EARLIER) for reason in settled[:1])
-
-
-def names(driver: Driver, reasons: Sequence[tuple[Reason, ...]]) -> Any:
-    each = Stops(tuple(reason.name for reason in run) if run else () for run in reasons)
-    return each if driver.search.batch else each[0]
-
-
-def result(driver: Driver, ending: Reason | None = None, target: float | None = None) -> Any:
-    """The result as it stands. `ending` is the caller's own reason to stop."""
+def result(archive: Archive, verdict: Verdict) -> Any:
+    """The result as it stands."""
     from scipy.optimize import OptimizeResult
 
-    search, standing = driver.search, driver.best.standing
-    reasons = stops(driver) if ending is None else [_cut_short(driver, ending, target)]
-    noisy = any("noisy-values" in part.gives() for part in search.recipe.evaluation.walk())
-    rows = zip(*(np.ravel(column).tolist() for column in standing[1:]), reasons, strict=True)
-    success, messages = zip(*(_verdict(target, noisy, *row) for row in rows), strict=True)
-
-    def each(column: Any) -> Any:
-        return np.array(column) if search.batch else np.ravel(column)[0].item()
-
-    found = OptimizeResult(
-        x=standing.x.copy(),
-        fun=each(np.where(standing.evaluations, standing.fun, np.inf)),
-        nfev=each(standing.evaluations),
-        nit=each(driver.generations()),
-        success=each(success),
-        message=list(messages) if search.batch else messages[0],
-        stop=names(driver, reasons),
-        recommended=driver.recommended().reshape(standing.x.shape),
-        restarts=each([len(attempts) for attempts in search.attempts]),
-        feasible=each(standing.feasible),
-        maxcv=each(standing.violation),
-        recipe=search.recipe,
+    search, best, runs = verdict.search, archive.best, range(len(archive.counts))
+    reasons = [verdict.reasons(best, run) for run in runs]
+    success, messages = zip(
+        *(verdict.success(best, run, reasons[run]) for run in runs), strict=True
     )
-    if driver.recorder is not None:
-        found.history = driver.recorder.history()
-    return found
+    evaluations = [Evaluations(archive.blocks, best, run, int(archive.counts[run])) for run in runs]
+
+    def each(column: Any, kind: Any = np.array) -> Any:
+        if search.batch:
+            return kind(column)
+        return column[0].item() if isinstance(column[0], np.generic) else column[0]
+
+    return OptimizeResult(
+        x=each(best.point.copy()),
+        fun=each(np.where(archive.counts, best.outcome[:, 0], np.inf)),
+        nfev=each(archive.counts),
+        nit=each(search.all_generations()),
+        success=each(success),
+        message=each(messages, list),
+        stop=each([tuple(reason.name for reason in own) for own in reasons], Stops),
+        recommended=each(_recommended(verdict)),
+        restarts=each([len(attempts) for attempts in search.attempts]),
+        feasible=each(best.excess == 0),
+        maxcv=each(best.violation),
+        recipe=search.recipe,
+        evaluations=each(evaluations, list),
+    )
 
 
-def _verdict(
-    target: float | None,
-    noisy: bool,
-    value: float,
-    violation: float,
-    feasible: bool,
-    evaluations: int,
-    reasons: tuple[Reason, ...],
-) -> tuple[bool, str]:
-    if not evaluations and not reasons:
-        return False, "Nothing has been evaluated yet."
-    valid = value < np.inf
-    sentences = [reason.message for reason in reasons] or ["The run has not stopped."]
-    if not valid and evaluations and "no-valid-value" not in [reason.name for reason in reasons]:
-        sentences.insert(0, NO_VALUE)
-    elif valid and not feasible:
-        sentences.insert(0, INFEASIBLE.format(violation))
-    if target is None:
-        success = valid and feasible and any(reason.converged for reason in reasons)
-    elif not (success := feasible and value <= target) and reasons:
-        sentences.append(f"The target {target:g} was not reached.")
-    if noisy and valid:
-        sentences.append(NOISY)
-    return success, " ".join(sentences)
+def _recommended(verdict: Verdict) -> Array:
+    """Each run's center, in the start whose last generation was the best."""
+    search = verdict.search
+    centers = np.empty((len(search.seeds), search.n))
+    for loop in search.loops:
+        centers[loop.runs] = loop.center
+        for row, run in each_run(loop.runs):
+            least = np.inf if loop.previous is None else loop.previous.values[row][0]
+            for attempt in search.attempts[run]:
+                if attempt.value < np.inf and not least <= attempt.value:
+                    least, centers[run] = attempt.value, attempt.center
+    return verdict.space.outward(centers)

@@ -4,16 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from slsforge.core.generation import Generation, Moment, Sampling
+from slsforge.core import signals
+from slsforge.core.generation import Generation, Sampling
 from slsforge.core.model import Array
 from slsforge.core.operators import per_run
 from slsforge.core.population import Origin
 from slsforge.core.runs import at_least, how_many, where
-
-
-def parent_count(moment: Moment) -> int:
-    """How many of the first points of the last generation are parents."""
-    return 0 if moment.previous is None else min(moment.sizes.selected, moment.previous.size)
 
 
 def averaged(parents: Array, rows: Array, weights: Array | None = None) -> Array:
@@ -34,7 +30,7 @@ def averaged(parents: Array, rows: Array, weights: Array | None = None) -> Array
 def picked(sampling: Sampling, rows: Array, choices: int) -> Array:
     """For each offspring, the row of one of its parents, drawn once or anew for each column."""
     parents = sampling.parents
-    mates = parent_count(sampling) if parents is None else parents.shape[-1]
+    mates = sampling.parent_count if parents is None else parents.shape[-1]
     ranks = sampling.random.integers(mates, sampling.count, choices)
     if parents is not None:
         ranks = np.take_along_axis(parents, ranks, axis=-1)
@@ -58,12 +54,12 @@ def successes(generation: Generation) -> Successes:
     new = generation.shared(fresh)
     if generation.previous is None:
         return Successes(np.zeros_like(new), np.zeros(new.shape[:-1]))
-    rank = (parent_count(generation) + 1) // 2
+    rank = (generation.parent_count + 1) // 2
     parent = per_run(generation.previous.values.T[rank - 1])
     succeeded = where(parent == parent, new & (generation.values <= parent), new)
     # The parent is the rank-th best of as many samples like this one as it can outlive.
     survivors = generation.count - how_many(new)
-    samples = where(survivors >= rank, generation.published.get("lifespan", np.inf), 1)
+    samples = where(survivors >= rank, signals.LIFESPAN.of(generation), 1)
     rivals = at_least(samples * at_least(generation.previous.size - survivors, 1), rank)
     return Successes(succeeded, rank / (rivals + 1))
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from slsforge.core.generation import Generation
-from slsforge.core.model import Array
+from slsforge.core.model import Array, Sizes
 from slsforge.core.part import part
 from slsforge.core.settings import flag, number
 from slsforge.core.slots import Memory
@@ -43,6 +43,14 @@ class Incremental(Memory):
     def gives(self) -> tuple[str, ...]:
         return ("no-estimate",) if self.rate == 0 else ()
 
+    def idle_at(self, parts: Any, sizes: Sizes) -> str | None:
+        rate = parts.shape.suggested_rate(sizes) if self.rate is None else self.rate
+        return (
+            "its rate is 1, so it keeps no more than `from-scratch`"
+            if self.linear and rate == 1
+            else None
+        )
+
 
 @part("exponential")
 class Exponential(Incremental):
@@ -52,6 +60,7 @@ class Exponential(Incremental):
     left out, so that det A stays 1. Glasmachers et al. 2010.
     """
 
+    batched = True
     rate: float | None = number(
         None, "η; if not set, the shape's suggestion.", at_least=0, at_most=2
     )
@@ -60,6 +69,9 @@ class Exponential(Incremental):
     @property
     def keeps_volume(self) -> bool:  # type: ignore[override]
         return not self.trace
+
+    def gives(self) -> tuple[str, ...]:
+        return (*super().gives(), "exponential-map")
 
     def growth(self, change: Array) -> Array:
         # Only a point from far outside the distribution reaches the limit.
@@ -73,6 +85,8 @@ class Additive(Incremental):
     A ← A (I + (η/2) Σ w (z zᵀ − I)), with η the rate. No axis shrinks to less than a tenth at
     once. Wierstra et al. 2008; Beyer and Sendhoff 2017.
     """
+
+    batched = True
 
     def growth(self, change: Array) -> Array:
         return np.maximum(1 + change / 2, 0.1) ** 2

@@ -7,23 +7,26 @@ import numpy as np
 
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup
+from slsforge.core.operators import per_run
+from slsforge.core.runs import where
 
 
 class Record(NamedTuple):
-    """The best `value` so far, and whether the last generation `improved` on it."""
+    """The best raw `outcome` so far, and whether the last generation `improved` on it."""
 
-    value: Array
+    outcome: Array
     improved: Array
 
 
 def no_record(setup: Setup) -> Record:
-    return Record(np.full(setup.batch, np.inf)[()], np.zeros(setup.batch, dtype=bool)[()])
+    return Record(np.full((*setup.batch, 1), np.inf), np.zeros(setup.batch, dtype=bool)[()])
 
 
 def challenged(record: Record, generation: Generation) -> Record:
     """The record after a generation. Neither a tie nor NaN improves on it."""
-    best = generation.values[..., 0]
-    return Record(np.fmin(record.value, best), best < record.value)
+    best = generation.outcomes[..., 0, :]
+    improved = (generation.rate(best) < generation.rate(record.outcome))[()]
+    return Record(where(per_run(improved), best, record.outcome), improved)
 
 
 def cumulated(path: Array, rate: float, move: Array) -> Array:

@@ -121,5 +121,7 @@ class Classifier(Classifying, Reference):
     The fit is that of the shape "classifier". Pošík and Franc 2007.
     """
 
+    batched = True
+
     def point(self, state: Any, generation: Generation) -> Array:
         return generation.shared(ellipsoid).center

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.errors import RecipeError
 from slsforge.core.generation import Sampling
 from slsforge.core.model import Array, Counts, Setup, Sizes
@@ -12,7 +13,6 @@ from slsforge.core.part import Features, Need, part
 from slsforge.core.population import Origin, Population
 from slsforge.core.settings import count
 from slsforge.core.slots import Selection
-from slsforge.parts.heredity import parent_count
 
 
 @part("comma", default=True)
@@ -51,7 +51,7 @@ class Comma(Selection):
         return self._completed(n, offspring, selected)
 
     def parents(self, state: Any, sampling: Sampling) -> Array | None:
-        available = parent_count(sampling)
+        available = sampling.parent_count
         if self.mates is None or available == 0:
             return None
         mates = min(self.mates, available)
@@ -106,14 +106,15 @@ class Plus(Comma):
     Hansen, Arnold and Auger 2015, Section 2.1 and Template 1.
     """
 
+    batched = True
     survivors: int | None = count(None, "How many of the best go on; if not set, the selected.")
     age: int | None = count(None, "κ: the most generations that a point competes in.")
 
     def init(self, setup: Setup) -> Array | None:
         return None if self.age is None else np.full(setup.batch, self.age)[()]
 
-    def publish(self, state: Array) -> Mapping[str, Array]:
-        return {"lifespan": state}
+    def publish(self, state: Array) -> Mapping[Any, Any]:
+        return {signals.LIFESPAN: state}
 
     def reads(self) -> tuple[str, ...]:
         return ("previous-points",)
@@ -175,6 +176,7 @@ class Pairwise(Comma):
     shorten a path. Auger, Brockhoff and Hansen 2011.
     """
 
+    batched = True
     needs = (
         Need(
             "mirrored",

@@ -9,11 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special
 
-from slsforge.core.loop import OUT_OF_RANGE, Loop
+from slsforge.core.loop import Loop
 from slsforge.core.model import Array
 from slsforge.core.plan import plan
 from slsforge.core.recipe import Recipe
 from slsforge.core.search import Search
+from slsforge.core.starts import OUT_OF_RANGE
 from slsforge.core.stream import run_seeds
 from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
@@ -193,7 +194,7 @@ def _generation(
     old, n = loop.model.center, search.n
     per_step = np.sqrt(loop.model.shape.trace / n) / landscape.unit(old)
     if held is not None:
-        loop.model = loop.model._replace(step=held / per_step)
+        loop.place(old, held / per_step)
     step, level = loop.model.step * per_step, landscape.function(old)
 
     evaluations, successes, generation = np.zeros_like(level), np.zeros_like(level), None

@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 import slsforge as sf
-from slsforge.optimize.constraints import EQUALITY_TOLERANCE
+from slsforge.core.domain import EQUALITY_TOLERANCE
 from tests.benchmarks import applications
 from tests.optimize import tasks
 

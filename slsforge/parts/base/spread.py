@@ -38,7 +38,7 @@ class Spread(Base):
     def update(self, state: Any, generation: Generation) -> Any:
         return self.base.update(state, generation)
 
-    def publish(self, state: Any) -> Mapping[str, Array]:
+    def publish(self, state: Any) -> Mapping[Any, Any]:
         return self.base.publish(state)
 
     def to_gaussian(self, draws: Array) -> Array:
@@ -68,6 +68,8 @@ class Mirrored(Spread):
     for the variance of the mean. Brockhoff et al. 2010; Glasmachers and Krause 2020.
     """
 
+    batched = True
+
     def draw(self, state: Any, random: Stream, count: int, n: int) -> Array:
         half = self.base.draw(state, random, (count + 1) // 2, n)
         pairs = np.stack((half, -half), axis=-2)
@@ -86,6 +88,8 @@ class Orthogonal(Spread):
 
     Gram-Schmidt on the Gaussian images of the draws. Wang, Emmerich and Bäck 2014.
     """
+
+    batched = True
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
@@ -117,6 +121,8 @@ class QuasiRandom(Spread):
     draws' cancelling, as with mirrored ones. Teytaud and Gelly 2007.
     """
 
+    batched = True
+
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
         self._refuse_inside(Spread)
@@ -135,7 +141,7 @@ class QuasiRandom(Spread):
     def update(self, state: Array, generation: Generation) -> Array:
         return state
 
-    def publish(self, state: Array) -> Mapping[str, Array]:
+    def publish(self, state: Array) -> Mapping[Any, Any]:
         return {}
 
     def draw(self, state: Array, random: Stream, count: int, n: int) -> Array:

@@ -7,4 +7,5 @@ from slsforge.parts.center.means import Best as Best
 from slsforge.parts.center.means import BestSoFar as BestSoFar
 from slsforge.parts.center.means import Mean as Mean
 from slsforge.parts.center.means import WeightedMean as WeightedMean
+from slsforge.parts.center.model import ModelMinimum as ModelMinimum
 from slsforge.parts.center.recombined import Recombined as Recombined

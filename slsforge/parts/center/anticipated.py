@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation, Sampling
 from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
@@ -55,7 +56,8 @@ class AnticipatedShift(Center):
         # The last rows, since a step rule may have put its probes in the first.
         count = min(sampling.count, self.shifted * sampling.count // sampling.sizes.offspring)
         moved = np.arange(sampling.count) >= sampling.count - count
-        factor = self.factor * np.asarray(sampling.published.get("variance_factor", 1.0))
+        inflation = signals.VARIANCE_FACTOR.of(sampling)
+        factor = self.factor * np.asarray(1.0 if inflation is None else inflation)
         shift = (factor[..., None] * state.shift)[..., None, :] * moved[:, None]
         centers = offspring.centers
         if centers is None:
@@ -63,7 +65,7 @@ class AnticipatedShift(Center):
         origin = np.broadcast_to(moved * Origin.SHIFTED, offspring.draws.shape[:-1])
         return offspring._replace(centers=centers + shift).with_traits(origin=origin)
 
-    def publish(self, state: Trend) -> Mapping[str, Array]:
+    def publish(self, state: Trend) -> Mapping[Any, Any]:
         return {} if state.inner is None else self.center.publish(state.inner)
 
     def gives(self) -> Collection[str]:

@@ -19,6 +19,7 @@ class Classifier(Classifying, Center):
     mean in place of m. Pošík and Franc 2007.
     """
 
+    batched = True
     rate: float = number(1.0, "The share of the way that the center goes.", above=0)
 
     def next_center(self, state: Any, generation: Generation) -> Array:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation, Weights
 from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
@@ -30,8 +31,11 @@ class Mean(Center):
 
     def next_center(self, state: Any, generation: Generation) -> Array:
         center, goal = generation.model.center, generation.selected.mean(axis=-2)
-        if self.best_below is not None and "variance_factor" in generation.published:
-            narrow = generation.published["variance_factor"] < self.best_below
+        if (
+            self.best_below is not None
+            and (factor := signals.VARIANCE_FACTOR.of(generation)) is not None
+        ):
+            narrow = factor < self.best_below
             goal = np.where(narrow[..., None], generation.points[..., 0, :], goal)
         return center + self.rate * (goal - center)
 
@@ -61,9 +65,9 @@ class WeightedMean(Center):
         unit = generation.weights.shared(_at_unit_length)
         return unit if unit.ndim == state.ndim else np.tile(unit, (len(state), 1))
 
-    def publish(self, state: Array) -> Mapping[str, Array]:
+    def publish(self, state: Array) -> Mapping[Any, Any]:
         """The weights of the move, at unit length, so that a shape's path can follow the center."""
-        return {"center_weights": state}
+        return {signals.CENTER_WEIGHTS: state}
 
     def next_center(self, state: Any, generation: Generation) -> Array:
         if self.weights == "positive" and self.rate == 1:
@@ -105,7 +109,7 @@ class Best(Center):
 
 class Incumbent(NamedTuple):
     point: Array
-    value: Array
+    outcome: Array
 
 
 @part("best-so-far")
@@ -118,14 +122,17 @@ class BestSoFar(Center):
     batched = True
 
     def init(self, setup: Setup) -> Incumbent:
-        return Incumbent(setup.center, np.full(setup.batch, np.inf)[()])
+        return Incumbent(setup.center, np.full((*setup.batch, 1), np.inf))
 
     def update(self, state: Incumbent, generation: Generation) -> Incumbent:
         # The value belongs to the point that was told, not to its clipped stand-in.
-        point, value = generation.population.actual_points[..., 0, :], generation.values[..., 0]
-        moves = value <= state.value
+        point, outcome = (
+            generation.population.actual_points[..., 0, :],
+            generation.outcomes[..., 0, :],
+        )
+        moves = (generation.rate(outcome) <= generation.rate(state.outcome))[..., None]
         return Incumbent(
-            np.where(moves[..., None], point, state.point), np.fmin(value, state.value)
+            np.where(moves, point, state.point), np.where(moves, outcome, state.outcome)
         )
 
     def next_center(self, state: Incumbent, generation: Generation) -> Array:

@@ -6,5 +6,4 @@ from slsforge.parts.evaluation.direct import Direct as Direct
 from slsforge.parts.evaluation.mixing import ImportanceMixing as ImportanceMixing
 from slsforge.parts.evaluation.noise import NoiseHandling as NoiseHandling
 from slsforge.parts.evaluation.surrogate import Surrogate as Surrogate
-from slsforge.parts.evaluation.trend import Trend as Trend
 from slsforge.parts.evaluation.turns import AtFirst as AtFirst

@@ -1,44 +1,51 @@
 """A global search along each axis, for an objective that is a sum over its variables."""
 
+import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from slsforge.core.generation import Generation, Sampling
-from slsforge.core.model import Array, Model, Setup
+from slsforge.core import signals
+from slsforge.core.generation import Sampling
+from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
 from slsforge.core.population import Population, Request
 from slsforge.core.settings import count, number
-from slsforge.parts.evaluation.turns import TakingTurns, Turns
+from slsforge.parts.evaluation.turns import PASS, TakingTurns
 
+FIRST_TURNS = 3
+"""An axis has its start and its two ends before any point is placed between them."""
 ENOUGH = 12
 """The points per axis after which the search ends, if no axis has shown two dips."""
+LONGEST = 10
+"""The search lasts at most this many times its `patience`."""
+CLEAR_GAIN = 1e-3
+"""A gain that renews the patience, as a share of the median rise on its axis."""
 
 
 class Lines(NamedTuple):
-    """The best `point` and its `height`, and the trials so far, one axis after the other.
+    """The best `point` and its `value`, and the trials so far, one axis after the other.
 
     A trial has a `place` on its axis and a `rise` in f over the start. The first n are the start.
-    `gained` is the last trial that gained clearly.
+    `gained` is the last trial that gained clearly. The point is `due` while it has no real value.
     """
 
     point: Array
-    height: float
+    value: float
     places: Array
     rises: Array
-    gained: int
+    gained: int = 0
+    due: bool = False
 
 
 class Searching(NamedTuple):
-    """It is due after `waiting` more evaluations. `deviations` are those of the start.
+    """The test is `due` after so many evaluations of this start, whose `deviations` it uses."""
 
-    `fresh` is the other part's first state, from which that part goes on after a search.
-    """
-
-    waiting: float
+    due: float
     deviations: Array
-    fresh: Any
     lines: Lines | None = None
+    found: bool = False
 
 
 @part("axis-search")
@@ -46,9 +53,10 @@ class AxisSearch(TakingTurns):
     """Tests whether f is a sum over its variables, and if so searches the whole of each axis.
 
     The test is f(x) + f(x + a + b) = f(x + a) + f(x + b), for log₂ n ways to split a step into two
-    sets of variables. The axes then take turns. Each halves the interval in which a new best
-    needs the least curvature (STEP), or goes to the vertex of a parabola that promises one. The
-    center moves to the result. After Baudiš and Pošík 2015.
+    sets of variables. Each generation then tries up to λ axes. A trial halves the interval in which
+    a new best needs the least curvature (STEP), or goes to the vertex of a parabola that promises
+    one. The points go to the archive and teach nothing. A `portfolio` then starts again from the
+    best. After Baudiš and Pošík 2015.
     """
 
     after: int = count("25 * n", "The evaluations of a run before the test.", at_least=0)
@@ -56,60 +64,66 @@ class AxisSearch(TakingTurns):
     patience: int = count(60, "The points per axis without a gain that end it.", at_most=1000)
 
     def begin(self, setup: Setup) -> Searching:
-        waiting: float = self.after - int(setup.circumstances.evaluations)
+        due: float = self.after - int(setup.circumstances.evaluations)
         # A start may end in the very generation that makes the test due.
-        waiting = waiting if waiting > -setup.sizes.offspring else np.inf
-        return Searching(waiting, np.full(setup.n, setup.sigma), self.otherwise.init(setup))
-
-    def witness(self, own: Searching, points: Array, values: Array) -> Searching:
-        return own._replace(waiting=own.waiting - len(values))
+        due = due if due > -setup.sizes.offspring else math.inf
+        return Searching(due, np.full(setup.n, setup.sigma))
 
     def open(
         self, own: Searching, offspring: Population, sampling: Sampling
-    ) -> tuple[Searching, Request | None]:
-        own = own._replace(lines=None)
-        if own.waiting > 0:
-            return own, None
-        n, center = sampling.sizes.n, sampling.model.center
+    ) -> tuple[Searching, Request]:
+        if own.lines is not None:
+            return self._trials(own, own.lines, offspring.size)
+        if sampling.evaluations < own.due:
+            return own, PASS
+        n = sampling.sizes.n
         halves = np.arange(n) >> np.arange((n - 1).bit_length())[:, None] & 1
         corners = np.vstack((np.zeros(n), np.ones(n), halves, 1 - halves))
-        step = own.deviations * offspring.draws[-1]
-        return own._replace(waiting=np.inf), Request(center + corners * step)
+        points = sampling.model.center + corners * own.deviations * offspring.draws[-1]
+        return own._replace(due=math.inf), Request(points)
 
     def answer(
         self, own: Searching, offspring: Population, values: Array, sampling: Sampling
-    ) -> tuple[Searching, Request | Population | None]:
-        model, n = sampling.model, sampling.sizes.n
-        if own.lines is not None:
-            lines = _noted(own.lines, float(values[0]))
-        elif _is_additive(values):
-            lines = Lines(model.center, float(values[0]), model.center, np.zeros(n), 0)
-        else:
-            return own, None
+    ) -> tuple[Searching, Request | None]:
+        center, n = sampling.model.center, sampling.sizes.n
+        if own.lines is None:
+            start = Lines(center, float(values[0]), center, np.zeros(n))
+            return own._replace(lines=start if _is_additive(values) else None), None
+        if not own.lines.due:
+            lines = _noted(own.lines, values)
+            if lines.due:
+                return own._replace(lines=lines), Request(lines.point[None])
+        elif values[0] <= own.lines.value:
+            lines = own.lines._replace(value=float(values[0]), due=False)
+        else:  # The gains do not add up here, or are lost in rounding errors.
+            return own._replace(lines=None, found=True), None
         turn, axis = divmod(len(lines.places), n)
         idle = len(lines.places) - lines.gained > self.patience * n
-        if idle or turn > 10 * self.patience or (turn >= ENOUGH and not axis and _one_dip(lines)):
-            return own._replace(lines=lines), offspring.with_values(
-                np.full(offspring.size, lines.height)
-            )
-        point = lines.point.copy()
-        if turn < 3:
-            point[axis] = model.center[axis] + (-1) ** turn * self.reach * own.deviations[axis]
+        if (
+            idle
+            or turn > LONGEST * self.patience
+            or (turn >= ENOUGH and not axis and _one_dip(lines))
+        ):
+            return own._replace(lines=None, found=bool(lines.rises.min() < 0)), None
+        return own._replace(lines=lines), None
+
+    def shares(self, own: Searching) -> Mapping[Any, Any]:
+        return {signals.AXES_SEARCHED: own.found}
+
+    def _trials(self, own: Searching, lines: Lines, most: int) -> tuple[Searching, Request]:
+        """One trial on each of the next axes, all from the best point."""
+        n = len(lines.point)
+        lines = lines._replace(places=lines.places[: len(lines.rises)], due=False)
+        turn, first = divmod(len(lines.places), n)
+        axes = np.arange(first, min(n, first + most))
+        if turn < FIRST_TURNS:
+            places = lines.places[axes] + (-1) ** turn * self.reach * own.deviations[axes]
         else:
-            point[axis] = _next_place(lines.places[axis::n], lines.rises[axis::n])
-        lines = lines._replace(places=np.append(lines.places, point[axis]))
-        return own._replace(lines=lines), Request(point[None])
-
-    def update(self, state: Turns, generation: Generation) -> Turns:
-        state = super().update(state, generation)
-        return state._replace(other=state.own.fresh) if state.mine else state
-
-    def steer(self, own: Searching, generation: Generation) -> Model:
-        if own.lines is None:
-            return generation.next_model
-        model = generation.model
-        step = model.step * min(1, 1e-3 * (own.deviations / model.deviations).min())
-        return generation.next_model._replace(center=own.lines.point, step=step)
+            places = np.array([_next_place(lines.places[a::n], lines.rises[a::n]) for a in axes])
+        points = np.tile(lines.point, (len(axes), 1))
+        points[np.arange(len(axes)), axes] = places
+        lines = lines._replace(places=np.append(lines.places, places))
+        return own._replace(lines=lines), Request(points)
 
 
 def _is_additive(values: Array) -> bool:
@@ -118,18 +132,18 @@ def _is_additive(values: Array) -> bool:
     return bool(excess.max(initial=0) < 1e-9 * np.ptp(values) < np.inf)
 
 
-def _noted(lines: Lines, value: float) -> Lines:
-    """With the value of the last trial. One that failed counts as the highest on its axis."""
-    n, trial = len(lines.point), len(lines.rises)
-    before = lines.rises[trial % n :: n]
-    if not np.isfinite(value):
-        return lines._replace(rises=np.append(lines.rises, before.max()))
-    rises, gain = np.append(lines.rises, before.min() + value - lines.height), lines.height - value
-    if gain <= 0:
-        return lines._replace(rises=rises)
-    point = np.where(np.arange(n) == trial % n, lines.places[-1], lines.point)
-    clear = gain > 1e-3 * np.median(before - before.min())
-    return Lines(point, value, lines.places, rises, trial if clear else lines.gained)
+def _noted(lines: Lines, values: Array) -> Lines:
+    """With the values of the last trials. One that failed counts as the highest on its axis."""
+    n, point, rises, gained = len(lines.point), lines.point.copy(), [], lines.gained
+    gains = np.where(np.isfinite(values), lines.value - values, np.nan)
+    for trial, gain in enumerate(gains, len(lines.rises)):
+        before = lines.rises[trial % n :: n]
+        rises.append(before.min() - gain if gain == gain else before.max())
+        if gain > 0:
+            point[trial % n] = lines.places[trial]
+            gained = trial if gain > CLEAR_GAIN * np.median(before - before.min()) else gained
+    value, several = float(values[gains > 0].min(initial=lines.value)), bool((gains > 0).sum() > 1)
+    return Lines(point, value, lines.places, np.append(lines.rises, rises), gained, several)
 
 
 def _one_dip(lines: Lines) -> bool:

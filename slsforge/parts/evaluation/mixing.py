@@ -21,6 +21,7 @@ class Sample(NamedTuple):
     """Points, and the model that they are a sample of. `switched` is where other laws held."""
 
     population: Population
+    outcomes: Array
     center: Array
     step: Array
     shape: Operator
@@ -80,7 +81,14 @@ class ImportanceMixing(Evaluation):
             values = np.where(offspring.origin == Origin.REUSED, offspring.values, told)
         population, model = offspring.with_values(values), sampling.model
         switched = tuple(where for _, where in model.law.switched)
-        last = Sample(population, model.center, model.step, model.shape, switched)
+        last = Sample(
+            population,
+            sampling.outcomes_of(values),
+            model.center,
+            model.step,
+            model.shape,
+            switched,
+        )
         return Mixing(last, None), population
 
     def _mixed(self, last: Sample, offspring: Population, sampling: Sampling) -> Population:
@@ -94,7 +102,11 @@ class ImportanceMixing(Evaluation):
             return np.exp(model.log_density(points) - before.log_density(points))
 
         # The last rows are the oldest, and give way to the one place that is always drawn anew.
-        old = last.population.rows(0, count - 1).carried(model, Origin.REUSED)
+        old = (
+            last.population.with_values(sampling.rate(last.outcomes))
+            .rows(0, count - 1)
+            .carried(model, Origin.REUSED)
+        )
         old = attrs.evolve(old, draws=model.shape.solve(old.steps))
         stays = random.uniform(old.size) < (1 - self.refresh) * ratio(old.points)
         fresh = offspring.join(sampling.sample((CANDIDATES - 1) * count))

@@ -1,12 +1,14 @@
 """Evaluation under noise: measure how much it changes the ranks, and spend more where it does."""
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation, Sampling
-from slsforge.core.model import Array, Counts, Model, Setup, Sizes
+from slsforge.core.model import Array, Counts, Setup, Sizes
 from slsforge.core.part import part
 from slsforge.core.population import Population, Request
 from slsforge.core.settings import choice, count, number
@@ -19,14 +21,12 @@ PURE_NOISE = 1 / 3
 class Effort(NamedTuple):
     """`level` is s, and `factor` the effort; `change` is what the effort was last multiplied by.
 
-    `widening` is the setting, or 0 beside a step that is not persistent. `drawn` holds the
-    offspring beyond λ, from their request to their values.
+    `drawn` holds the offspring beyond λ, from their request to their values.
     """
 
     level: Array
     factor: Array
     change: Array
-    widening: float
     drawn: Population | None = None
 
 
@@ -36,12 +36,13 @@ class NoiseHandling(Evaluation):
 
     Δ is the share of the other offspring that lie between a point's two values, 1/3 under pure
     noise, and s ← (1 − c) s + c (mean Δ − Δ₀). The effort e is multiplied by `growth` while s > 0
-    and else divided by its root, and a persistent step follows e^widening. With e λ offspring,
+    and else divided by its root; the correction `noise-widening` follows it. With e λ offspring,
     1/3 − Δ₀ = (1/3 − tolerance) / e; with e repeats, Δ₀ = tolerance.
     After Hansen, Niederberger, Guzzella and Koumoutsakos 2009.
     """
 
     least = Counts(offspring=2)
+    brings = MappingProxyType({"correction": "noise-widening"})
     answer: str = choice(
         "population",
         ("population", "repeats"),
@@ -51,7 +52,6 @@ class NoiseHandling(Evaluation):
     tolerance: float = number(0.1, "The Δ that needs no effort.", at_least=0, at_most=PURE_NOISE)
     smoothing: float = number(0.3, "c: how fast s forgets.", above=0, at_most=1)
     growth: float = number("1 + 2 / (n + 10)", "The factor on the effort.", at_least=1, at_most=10)
-    widening: float = number(1.0, "How closely the step follows the effort.", at_least=0, at_most=4)
     most: int = count("max(2, min(100, 1e6 / n))", "The largest effort.", at_most=10**6)
 
     @property
@@ -61,7 +61,7 @@ class NoiseHandling(Evaluation):
 
     def init(self, setup: Setup) -> Effort:
         ones = np.ones(setup.batch)
-        return Effort(np.zeros(setup.batch), ones, ones, self.widening * setup.persistent)
+        return Effort(np.zeros(setup.batch), ones, ones)
 
     def request(
         self, state: Effort, offspring: Population, sampling: Sampling
@@ -103,9 +103,8 @@ class NoiseHandling(Evaluation):
         factor = np.minimum(np.maximum(wanted, 1), self.most)
         return state._replace(factor=factor, change=factor / state.factor)
 
-    def revise(self, state: Effort, generation: Generation) -> Model:
-        model = generation.next_model
-        return model._replace(step=model.step * state.change**state.widening)
+    def publish(self, state: Effort) -> Mapping[Any, Any]:
+        return {signals.EFFORT_CHANGE: state.change}
 
     def gives(self) -> Collection[str]:
         return ("noisy-values",)

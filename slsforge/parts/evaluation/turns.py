@@ -4,37 +4,38 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import attrs
-import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation, Sampling
-from slsforge.core.model import Array, Model, Setup
+from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
 from slsforge.core.population import Population, Request
-from slsforge.core.settings import count, nested
+from slsforge.core.settings import nested
 from slsforge.core.slots import Evaluation
+from slsforge.parts.allowance import Allowance
+
+PASS: Any = object()
+"""The answer that leaves the rest of a generation to the other part."""
 
 
 class Turns(NamedTuple):
-    """The two parts' states, whether this generation is `mine`, and the points last `asked`."""
+    """The two parts' states, and whether this generation is `mine`."""
 
     own: Any
     other: Any
     mine: bool = False
-    asked: Array | None = None
 
 
 @attrs.frozen(kw_only=True, slots=False, eq=False, repr=False)
 class TakingTurns(Evaluation):
-    """Its own `open` and `answer` stand for `request` and `receive`. They may pass, with None."""
+    """Its own `open` and `answer` stand for `request` and `receive`. Either may `PASS`."""
 
     otherwise: Evaluation = nested("direct", "evaluation", "The part for the other generations.")
 
     def begin(self, setup: Setup) -> Any:
         raise NotImplementedError
 
-    def open(
-        self, own: Any, offspring: Population, sampling: Sampling
-    ) -> tuple[Any, Request | None]:
+    def open(self, own: Any, offspring: Population, sampling: Sampling) -> tuple[Any, Request]:
         raise NotImplementedError
 
     def answer(
@@ -42,19 +43,11 @@ class TakingTurns(Evaluation):
     ) -> tuple[Any, Request | Population | None]:
         raise NotImplementedError
 
-    def witness(self, own: Any, points: Array, values: Array) -> Any:
-        """The state after any evaluation, whoever asked for it."""
-        return own
-
     def close(self, own: Any, generation: Generation) -> Any:
         """`update`, for a generation of its own."""
         return own
 
-    def steer(self, own: Any, generation: Generation) -> Model:
-        """`revise`, for a generation of its own."""
-        return generation.next_model
-
-    def shares(self, own: Any) -> Mapping[str, Array]:
+    def shares(self, own: Any) -> Mapping[Any, Any]:
         """`publish`, for its own state."""
         return {}
 
@@ -65,93 +58,73 @@ class TakingTurns(Evaluation):
         self, state: Turns, offspring: Population, sampling: Sampling
     ) -> tuple[Turns, Request]:
         own, request = self.open(state.own, offspring, sampling)
-        if request is None:
-            return self._pass(own, state.other, offspring, sampling)
-        return Turns(own, state.other, True, request.points), request
+        if request is PASS:
+            return self._passed(own, state.other, offspring, sampling)
+        return Turns(own, state.other, True), request
 
     def receive(
         self, state: Turns, offspring: Population, values: Array, sampling: Sampling
-    ) -> tuple[Turns, Request | Population]:
-        assert state.asked is not None
-        own, other = self.witness(state.own, state.asked, values), state.other
-        if state.mine:
-            own, outcome = self.answer(own, offspring, values, sampling)
+    ) -> tuple[Turns, Request | Population | None]:
+        own, other, mine = state
+        if mine:
+            own, answer = self.answer(own, offspring, values, sampling)
         else:
-            other, outcome = self.otherwise.receive(other, offspring, values, sampling)
-        if outcome is None:
-            return self._pass(own, other, offspring, sampling)
-        asked = outcome.points if isinstance(outcome, Request) else None
-        return Turns(own, other, state.mine, asked), outcome
+            other, answer = self.otherwise.receive(other, offspring, values, sampling)
+        if answer is PASS:
+            return self._passed(own, other, offspring, sampling)
+        return Turns(own, other, mine), answer
 
     def update(self, state: Turns, generation: Generation) -> Turns:
         if state.mine:
             return Turns(self.close(state.own, generation), state.other, True)
         return Turns(state.own, self.otherwise.update(state.other, generation))
 
-    def revise(self, state: Turns, generation: Generation) -> Model:
-        if state.mine:
-            return self.steer(state.own, generation)
-        return self.otherwise.revise(state.other, generation)
+    def publish(self, state: Turns) -> Mapping[Any, Any]:
+        own = self.shares(state.own)
+        other = {} if state.other is None else self.otherwise.publish(state.other)
+        active, resting = (own, other) if state.mine else (other, own)
+        return {**signals.silenced(resting), **active}
 
-    def publish(self, state: Turns) -> Mapping[str, Array]:
-        own, other = self.shares(state.own), self.otherwise.publish(state.other)
-        return {**other, **own} if state.mine else {**own, **other}
-
-    def _pass(
+    def _passed(
         self, own: Any, other: Any, offspring: Population, sampling: Sampling
     ) -> tuple[Turns, Request]:
         other, request = self.otherwise.request(other, offspring, sampling)
-        return Turns(own, other, False, request.points), request
+        return Turns(own, other), request
 
 
-class Allowance(NamedTuple):
+class First(NamedTuple):
+    """The state of the first part, which acts until the start has had `left` evaluations."""
+
     left: int
-    first: Any
-    rounded: bool
+    inner: Any
 
 
 @part("at-first")
-class AtFirst(TakingTurns):
+class AtFirst(Allowance, TakingTurns):
     """Uses one part for a run's first evaluations, over all its starts, and another from then on.
 
-    A model pays while evaluations are few. A run that goes on for long has a cheap objective.
-    A model of rounded variables that has not finished by then may have spoiled the shape, so a
-    `portfolio` starts again.
+    Saving evaluations pays while they are few. A run that goes on for long has a cheap objective.
     """
 
     first: Evaluation = nested("surrogate", "evaluation", "The part for the first evaluations.")
-    evaluations: int = count("1000 * n", "How many they are.", at_least=0)
-    if_distorted: int = count(
-        "40 * n", "The most under constraints or with integers, which mislead a model.", at_least=0
-    )
 
-    def begin(self, setup: Setup) -> Allowance:
-        spent, _, distorted = setup.circumstances
-        allowed = min(self.evaluations, self.if_distorted) if distorted else self.evaluations
-        return Allowance(allowed - int(spent), self.first.init(setup), "rounding" in distorted)
+    def begin(self, setup: Setup) -> First:
+        return First(self.left(setup), self.first.init(setup))
 
-    def open(
-        self, own: Allowance, offspring: Population, sampling: Sampling
-    ) -> tuple[Allowance, Request | None]:
-        if own.left <= 0:
-            return own._replace(first=None), None
-        first, request = self.first.request(own.first, offspring, sampling)
-        return own._replace(first=first), request
+    def open(self, own: First, offspring: Population, sampling: Sampling) -> tuple[First, Request]:
+        if sampling.evaluations >= own.left:
+            return own, PASS
+        inner, request = self.first.request(own.inner, offspring, sampling)
+        return First(own.left, inner), request
 
     def answer(
-        self, own: Allowance, offspring: Population, values: Array, sampling: Sampling
-    ) -> tuple[Allowance, Request | Population]:
-        first, outcome = self.first.receive(own.first, offspring, values, sampling)
-        return own._replace(left=own.left - len(values), first=first), outcome
+        self, own: First, offspring: Population, values: Array, sampling: Sampling
+    ) -> tuple[First, Request | Population | None]:
+        inner, answer = self.first.receive(own.inner, offspring, values, sampling)
+        return First(own.left, inner), answer
 
-    def close(self, own: Allowance, generation: Generation) -> Allowance:
-        return own._replace(first=self.first.update(own.first, generation))
+    def close(self, own: First, generation: Generation) -> First:
+        return First(own.left, self.first.update(own.inner, generation))
 
-    def steer(self, own: Allowance, generation: Generation) -> Model:
-        return self.first.revise(own.first, generation)
-
-    def shares(self, own: Allowance) -> Mapping[str, Any]:
-        if own.first is None:
-            return {"misled": np.False_, "steered": False}
-        misled = own.rounded and own.left <= 0
-        return {**self.first.publish(own.first), "misled": np.bool_(misled)}
+    def shares(self, own: First) -> Mapping[Any, Any]:
+        return {} if own.inner is None else self.first.publish(own.inner)

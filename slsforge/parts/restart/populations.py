@@ -8,7 +8,7 @@ import numpy as np
 from slsforge.core.model import Setup, Start
 from slsforge.core.part import part
 from slsforge.core.settings import count, number
-from slsforge.core.slots import Attempt
+from slsforge.core.starts import Attempt
 from slsforge.core.stream import Stream
 from slsforge.parts.restart.reasons import CONSTANT, DIVERGED, NO_VALID_VALUE
 from slsforge.parts.restart.stopping import Never
@@ -26,6 +26,7 @@ class IncreasingPopulation(Never):
     The stop rules are those of `never`. Auger and Hansen 2005.
     """
 
+    batched = True
     plateau: int = count(0, "Further evaluations of ties, while it is wide.", at_least=0)
     restarts: int = count(9, "How often the population grows before the run ends.", at_least=0)
     growth: float = number(2.0, "The factor on λ; 1 gives plain restarts.", at_least=1, at_most=100)
@@ -69,6 +70,8 @@ class TwoPopulations(IncreasingPopulation):
     evaluations of the last large start, with U and U′ uniform. The run ends with the last large
     start. Hansen 2009.
     """
+
+    batched = True
 
     def regime(
         self, attempts: Sequence[Attempt], random: Stream

@@ -1,38 +1,32 @@
 """Restarts that share the evaluations between local and wide searches, by their success."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup, Start
 from slsforge.core.part import part
 from slsforge.core.runs import in_any
-from slsforge.core.search import agree, lowest
 from slsforge.core.settings import count, number
-from slsforge.core.slots import Attempt, Reason
+from slsforge.core.starts import Attempt, Reason, agree, lowest
 from slsforge.core.stream import Stream
 from slsforge.parts.restart import reasons as why
+from slsforge.parts.restart.criteria import NARROW, EarlyStopping
 from slsforge.parts.restart.populations import WIDENING, IncreasingPopulation, blind_at_first
 
-RESOLVED = 1e-13
-"""The spread of the values, as a share of their size, at which a narrow start has converged."""
 NARROWING, POLISHING = 0.7, 1e-3
 """The factors on sigma0 in a wide start, which begins at a good place, and in a start from a best
 point at which none has converged."""
 
 
-class Haste(NamedTuple):
-    """The usual rules' state, and for how many generations each of the quick rules has held.
+class Watching(NamedTuple):
+    """The usual rules' state, and that of the early ones, which distorted values would deceive."""
 
-    The quick rules apply only to values that can be `trusted` not to be distorted.
-    """
-
-    stopping: Any
-    hopeless: Array
-    resolved: Array
-    trusted: bool
+    usual: Any
+    early: EarlyStopping | None
 
 
 @part("portfolio")
@@ -46,6 +40,7 @@ class Portfolio(IncreasingPopulation):
     is local too, and the run ends when 2 have found it, when 2 have stagnated, or after 6 starts.
     """
 
+    batched = True
     restarts: int = count(12, "The most wide starts.", at_least=0)
     patience: int = count("10 + n / 5", "Generations of tied values that end a start.")
     check_every: int = count(5, "Generations between two checks of the usual rules.")
@@ -65,42 +60,46 @@ class Portfolio(IncreasingPopulation):
         at_most=1,
     )
 
-    def init(self, setup: Setup) -> Haste:  # type: ignore[override]
+    def init(self, setup: Setup) -> Watching:  # type: ignore[override]
         none = np.zeros(setup.batch, dtype=int)[()]
-        return Haste(super().init(setup), none, none, not setup.circumstances.distorted)
+        early = None if setup.circumstances.distorted else EarlyStopping(none, none)
+        return Watching(super().init(setup), early)
 
-    def update(self, state: Haste, generation: Generation) -> Haste:  # type: ignore[override]
-        stopping, values = super().update(state.stopping, generation), generation.values.T
-        if not state.trusted or len(values) < 3:
-            return state._replace(stopping=stopping)
-        low, spread = values[0], values[3 * len(values) // 4] - values[0]
-        hopeless = spread < self.hopeless * (low - stopping.watch.limits.rival)
-        resolved = (spread < RESOLVED * abs(low)) & (stopping.watch.width < 1e-3)
-        resolved &= stopping.watch.ties.varied
-        return Haste(
-            stopping, (state.hopeless + 1) * hopeless, (state.resolved + 1) * resolved, True
-        )
+    def update(self, state: Watching, generation: Generation) -> Watching:  # type: ignore[override]
+        usual, early = super().update(state.usual, generation), state.early
+        if early is not None and generation.count >= 3:
+            limits, size, ties = usual.criteria[:3]
+            narrow = (size.width < NARROW) & ties.varied
+            early = early.after(generation.values.T, self.hopeless, limits.rival, narrow)
+        return Watching(usual, early)
 
-    def reasons(self, state: Haste, generation: Generation) -> Mapping[Reason, Any]:  # type: ignore[override]
-        reasons = dict(super().reasons(state.stopping, generation))
-        for reason, held in (
-            (why.LOCAL_MINIMUM, state.hopeless),
-            (why.F_TOLERANCE, state.resolved),
+    def reasons(self, state: Watching, generation: Generation) -> Mapping[Reason, Any]:  # type: ignore[override]
+        reasons = dict(super().reasons(state.usual, generation))
+        for reason, held in zip(
+            (why.LOCAL_MINIMUM, why.F_TOLERANCE), state.early or (), strict=False
         ):
             if in_any(held >= 2):
                 reasons[reason] = (held >= 2) | reasons.get(reason, False)
-        if in_any(misled := generation.published.get("misled", False)):
-            reasons[why.MISLED] = misled
-        return reasons
+        return reasons | {why.MISLED: True} if signals.MISLED.of(generation) else reasons
+
+    def interruptions(self, moment: Generation) -> Mapping[Reason, Any]:
+        return {why.SUPERSEDED: signals.AXES_SEARCHED.of(moment)}
+
+    def reads(self) -> Collection[str]:
+        return ("archive",)
 
     def restart(self, attempts: Sequence[Attempt], random: Stream) -> Start | None:
         last = attempts[-1]
+        if why.SUPERSEDED in last.reasons:
+            return _narrow(last.center, last.start.sigma)
         if last.overlooked is not None and not {why.STAGNATION, why.DIVERGED} & {*last.reasons}:
             return _narrow(last.overlooked, last.start.sigma)
         if why.DIVERGED in last.reasons or blind_at_first(attempts) == len(attempts):
             return super().restart(attempts, random)
         seeing = attempts[blind_at_first(attempts) :]
         sigma = seeing[0].start.sigma
+        # The narrow start that follows a superseded one stands for both.
+        seeing = [a for a in seeing if why.SUPERSEDED not in a.reasons]
         best = lowest(seeing)
         agreeing = [a for a in seeing if a is best or agree(a, best, sigma)]
         local, wide = ([a for a in seeing if _is_wide(a) == kind] for kind in (False, True))

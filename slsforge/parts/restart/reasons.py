@@ -1,6 +1,7 @@
 """The named reasons for which the built-in rules end a run."""
 
-from slsforge.core.slots import Reason
+from slsforge.core.starts import DIVERGED as DIVERGED
+from slsforge.core.starts import Reason
 
 X_TOLERANCE = Reason("x-tolerance", "The distribution has shrunk to a point.", converged=True)
 F_TOLERANCE = Reason("f-tolerance", "The values have stopped changing.", converged=True)
@@ -25,13 +26,17 @@ CONSTANT = Reason(
 NO_VALID_VALUE = Reason(
     "no-valid-value", "No value was valid for many generations: all were NaN or +inf."
 )
-DIVERGED = Reason("diverged", "The search diverged: the objective may have no lower bound.")
 RAN_AWAY = Reason(
     "diverged",
     "The search diverged: it stalled far from x0, and the values go on falling further out. The "
     "objective may have no lower bound. If it has one, give each variable a sigma0 that fits it.",
 )
-MISLED = Reason("misled", "The integer variables have misled the model of the objective.")
+MISLED = Reason(
+    "misled", "The integer variables have misled the model of the objective.", cut_short=True
+)
+SUPERSEDED = Reason(
+    "superseded", "A search along the axes has found a better point.", cut_short=True
+)
 MAX_GENERATIONS = Reason(
     "max-generations",
     "The run was still creeping, or had diverged slowly, when it reached "

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Model, Setup
 from slsforge.core.operators import per_run
@@ -78,7 +79,7 @@ def no_wins(setup: Setup) -> Wins:
 def count_wins(wins: Wins, generation: Generation) -> Wins:
     """Add the new points whose values differ from their parents' mean by more than rounding."""
     n, offspring, _, _ = generation.sizes
-    if generation.published.get("steered"):  # A model that leads to a minimum wins as on a slope.
+    if signals.STEERED.of(generation):  # A model that leads to a minimum wins as on a slope.
         return wins._replace(share=0 * wins.share)
     if n == 1:
         return wins if offspring >= FEWEST else _follow_side(wins, generation)

@@ -1,6 +1,7 @@
 """Shapes whose axes are the coordinate axes."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -31,6 +32,9 @@ class Fixed(Shape):
     def operator(self, state: operators.Diagonal) -> operators.Operator:
         return state
 
+    def adopt(self, state: Any, shape: operators.Operator, lesson: Lesson) -> operators.Diagonal:
+        return operators.Diagonal(np.sqrt(shape.variances))
+
     def freedom(self, n: int) -> float:
         return 0
 
@@ -49,6 +53,8 @@ class Diagonal(Estimated):
     Ros and Hansen 2008.
     """
 
+    batched = True
+
     def init(self, setup: Setup) -> operators.Diagonal:
         return operators.Diagonal(setup.deviations)
 
@@ -64,6 +70,11 @@ class Diagonal(Estimated):
             relative = relative - per_run(np.add.reduce(relative, -1) / relative.shape[-1])
         growth = np.maximum(lesson.memory.growth(relative), SMALLEST_GROWTH)
         return operators.Diagonal(state.deviations * np.sqrt(growth))
+
+    def adopt(self, state: Any, shape: operators.Operator, lesson: Lesson) -> operators.Diagonal:
+        return operators.Diagonal(
+            np.sqrt(self.pooled(shape.variances)) * np.ones(lesson.generation.sizes.n)
+        )
 
     def pooled(self, variances: Array) -> Array:
         return variances
@@ -84,6 +95,8 @@ class Isotropic(Diagonal):
 
     S = (Σ w_i ‖v_i‖² / n) I, with v the vectors from the reference point. Pošík 2010, Question 7.
     """
+
+    batched = True
 
     def pooled(self, variances: Array) -> Array:
         return variances.mean(axis=-1, keepdims=True)

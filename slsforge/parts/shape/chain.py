@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slsforge.core.generation import Generation, Sampling
+from slsforge.core import signals
+from slsforge.core.coordinates import Encoded, behind, proposed_behind, sampling_in
+from slsforge.core.generation import Sampling
 from slsforge.core.lesson import Lesson, Vectors
 from slsforge.core.model import Array, Setup, Sizes
 from slsforge.core.operators import Operator, Product
@@ -13,7 +15,6 @@ from slsforge.core.part import part
 from slsforge.core.population import Offspring
 from slsforge.core.settings import flag, nested
 from slsforge.core.slots import Memory, Shape
-from slsforge.parts.shape.coordinates import Encoded, sampling_in
 from slsforge.parts.shape.full import Full
 
 
@@ -110,7 +111,7 @@ class Chain(Shape):
         steps = operator.outer.apply(made.draws) if made.steps is None else made.steps
         return made._replace(draws=offspring.draws, steps=steps)
 
-    def publish(self, state: Links) -> Mapping[str, Array]:
+    def publish(self, state: Links) -> Mapping[Any, Any]:
         return published_behind(self.first, state.inner.shape)
 
     def freedom(self, n: int) -> float:
@@ -138,23 +139,13 @@ class Chain(Shape):
         return (4 * sizes.offspring * sizes.n, "") if linear else Full().footprint(sizes)
 
 
-def behind(generation: Generation, old: Product, new_outer: Operator | None = None) -> Encoded:
-    """The generation as the inner factor sees it.
-
-    A factor that is estimated from scratch must fit what the `new_outer` leaves over.
-    """
-    outer = new_outer or old.outer
-    whitened = generation.whitened if new_outer is None else None
-    return Encoded(generation, old.inner, outer.solve, outer.solve(generation.steps), whitened)
-
-
 def lesson_in(
     seen: Encoded, lesson: Lesson, memory: Memory | None = None, memory_state: Any = None
 ) -> Lesson:
     """The lesson for one factor, under its own memory if it has one."""
     if memory is None:
         memory, memory_state = lesson.memory, lesson.memory_state
-    own = Lesson(seen, memory, memory_state, lesson.persistent)
+    own = Lesson(seen, memory, memory_state, lesson.persistent, lesson.eager)
     own.weights, own.pace = lesson.weights, lesson.pace
     own.paths = tuple(
         path._replace(vector=Vectors(seen.model.shape, plain=seen.encode(path.vector.plain)))
@@ -163,19 +154,11 @@ def lesson_in(
     return own
 
 
-def proposed_behind(
-    inner: Shape, state: Any, offspring: Offspring, sampling: Sampling
-) -> Offspring:
-    """What the inner factor proposes, with its steps sent through the outer one."""
-    operator = sampling.model.shape
-    assert isinstance(operator, Product)
-    made = inner.propose(state, offspring, sampling_in(sampling, operator.inner))
-    return made if made.steps is None else made._replace(steps=operator.outer.apply(made.steps))
-
-
 def published_behind(inner: Shape, state: Any) -> dict[str, Array]:
     """What the inner factor publishes, but for its path, which is in coordinates of its own."""
-    return {name: array for name, array in inner.publish(state).items() if name != "shape_path"}
+    return {
+        name: array for name, array in inner.publish(state).items() if name != signals.SHAPE_PATH
+    }
 
 
 def _learned(shape: Shape, memory: Memory | None, link: Link, lesson: Lesson) -> Link:

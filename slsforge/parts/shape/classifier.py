@@ -26,6 +26,8 @@ class Classifier(Classifying, Shape):
     perceptron, which does not end on points that cannot be separated.
     """
 
+    batched = True
+
     def init(self, setup: Setup) -> Dense:
         return Dense(setup.deviations[..., None] * np.eye(setup.n))
 

@@ -1,4 +1,4 @@
-"""A shape that follows the curvature of a model of the objective."""
+"""A shape that follows the metamodel."""
 
 import math
 from collections.abc import Collection
@@ -6,53 +6,65 @@ from typing import Any
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.errors import IncompatibleParts
-from slsforge.core.generation import Weights
-from slsforge.core.lesson import Lesson, Vectors
+from slsforge.core.lesson import Lesson
 from slsforge.core.model import Setup
-from slsforge.core.operators import Operator
+from slsforge.core.operators import Dense, Operator
 from slsforge.core.part import Features, part
-from slsforge.core.settings import nested
+from slsforge.core.settings import nested, number
 from slsforge.core.slots import Shape
-
-
-class Whole(Lesson):
-    """A lesson whose estimate replaces the old shape."""
-
-    def rate(self, shape: Shape) -> float:
-        return 1.0
 
 
 @part("with-curvature")
 class WithCurvature(Shape):
-    """Takes the shape from the Hessian of a model of the objective, while there is one.
+    """Moves the shape towards the inverse of a trusted metamodel's Hessian.
 
-    `descent` and `trend` publish the axes a_i that their Hessian suggests, and C ← Σ a_i a_iᵀ.
-    In any other generation the inner shape learns as it would alone.
+    A ← A H^(−rate/2), with H the Hessian in the coordinates of the draws, scaled to keep the
+    volume. If the model gives up on a ridge, the shape becomes round. In any other generation the
+    inner shape learns as it would alone.
     """
 
-    batched = True
-    shape: Shape = nested("full", "shape", "The shape that takes the axes.")
+    batched = follows_model = True
+    shape: Shape = nested("full", "shape", "The shape that is moved, and that learns otherwise.")
+    rate: float = number(
+        "min(0.35, 1.1 / n)",
+        "The rate beside a model that passes through the values.",
+        at_least=0,
+        at_most=1,
+    )
+    smoothing_rate: float = number(
+        "min(0.5, 3.8 / n**1.5)", "The rate beside a model that smooths.", at_least=0, at_most=1
+    )
 
     def __attrs_post_init__(self) -> None:
         super().__attrs_post_init__()
-        if "takes-paths" not in self.shape.gives():
+        if not ("takes-paths" in self.shape.gives() and self.shape.adopts):
             raise IncompatibleParts(
                 f'"with-curvature" replaces a scatter, but "{self.shape.name}" has none of its '
-                'own. Wrap "full" or "diagonal", and put other wrappers outside.'
+                'own, or no adopt(). Wrap "full" or "diagonal", and put other wrappers outside.'
             )
 
     def init(self, setup: Setup) -> Any:
         return self.shape.init(setup)
 
     def learn(self, state: Any, lesson: Lesson) -> Any:
-        axes = lesson.generation.published.get("model_axes")
-        if axes is not None:
-            equal = np.full(len(axes), 1 / len(axes))
-            lesson = Whole(lesson.generation, lesson.memory, lesson.memory_state, lesson.persistent)
-            vectors = Vectors(self.operator(state), plain=axes * math.sqrt(len(axes)))
-            vars(lesson).update(vectors=vectors, weights=Weights(equal, equal))
-        return self.shape.learn(state, lesson)
+        belief, old = lesson.generation.belief, self.operator(state)
+        if signals.ON_A_RIDGE.of(lesson.generation):
+            n = lesson.generation.sizes.n
+            return self.adopt(state, Dense(np.eye(n) * math.exp(old.log_determinant / n)), lesson)
+        if belief is None or not belief.maturity:
+            return self.shape.learn(state, lesson)
+        curvatures, directions = belief.curvature
+        rate = belief.maturity * (self.smoothing_rate if belief.best is None else self.rate)
+        logs = np.log(curvatures)
+        new = old.dense().dot(
+            (directions * np.exp(rate / 2 * (logs.mean() - logs))).dot(directions.T)
+        )
+        return self.adopt(state, Dense(new), lesson) if np.isfinite(new).all() else state
+
+    def adopt(self, state: Any, shape: Operator, lesson: Lesson) -> Any:
+        return self.shape.adopt(state, shape, lesson)
 
     def operator(self, state: Any) -> Operator:
         return self.shape.operator(state)
@@ -61,9 +73,7 @@ class WithCurvature(Shape):
         return self.shape.freedom(n)
 
     def reads(self) -> Collection[str]:
-        return ()
+        return ("belief",)
 
     def remark(self, features: Features) -> str | None:
-        if "model-axes" in features.gives:
-            return None
-        return "the curvature has no effect here: it comes from the evaluation `descent` or `trend`"
+        return None if "belief" in features.gives else "with no metamodel, there is no curvature"

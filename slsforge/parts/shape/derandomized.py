@@ -67,6 +67,7 @@ class Derandomized(FromMutations):
     Hansen, Arnold and Auger 2015, Algorithms 3 and 4.
     """
 
+    batched = True
     cumulation: float = number(
         "sqrt(mu_eff / (n + mu_eff))", "c: how fast the path forgets.", above=0, at_most=1
     )
@@ -134,6 +135,7 @@ class MainVector(FromMutations):
     v ← (1 − rate) sign(vᵀp) v + rate · p. Poland and Zell 2001.
     """
 
+    batched = True
     weight: float = number(
         1.25,
         "How strongly v enters a mutation. Above 1.25, v grows under random selection.",
@@ -176,6 +178,7 @@ class GeneratingSet(FromMutations):
     Hansen, Ostermeier and Gawelczyk 1995.
     """
 
+    batched = True
     vectors: int = count("max(20, 1.5 * n**2)", "K; more than n are kept in any case.")
     cumulation: float = number("1 / sqrt(n)", "c: how fast the path forgets.", above=0, at_most=1)
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slsforge.core import tree
+from slsforge.core import signals, tree
+from slsforge.core.coordinates import behind, proposed_behind
 from slsforge.core.generation import Sampling
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Setup, Sizes
@@ -15,7 +16,7 @@ from slsforge.core.part import part
 from slsforge.core.population import Offspring
 from slsforge.core.settings import count, nested, number
 from slsforge.core.slots import Shape
-from slsforge.parts.shape.chain import behind, lesson_in, proposed_behind, published_behind
+from slsforge.parts.shape.chain import lesson_in, published_behind
 from slsforge.parts.shape.factored import WithInverse
 from slsforge.parts.shape.full import SMALLEST_EIGENVALUE, Full
 
@@ -94,8 +95,8 @@ class AdaptiveEncoding(Shape):
     def propose(self, state: Encoding, offspring: Offspring, sampling: Sampling) -> Offspring:
         return proposed_behind(self.shape, state.host, offspring, sampling)
 
-    def publish(self, state: Encoding) -> Mapping[str, Array]:
-        return {**published_behind(self.shape, state.host), "turn": state.turn}
+    def publish(self, state: Encoding) -> Mapping[Any, Any]:
+        return {**published_behind(self.shape, state.host), signals.TURN: state.turn}
 
     def reads(self) -> Collection[str]:
         return ("weights",)

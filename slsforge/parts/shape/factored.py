@@ -51,9 +51,15 @@ class Factored(_OnTheFactor):
     decomposed. Suttorp, Hansen and Igel 2009, for any number of vectors.
     """
 
+    batched = True
+
     def init(self, setup: Setup) -> WithInverse:
         deviations, identity = setup.deviations[..., None], np.eye(setup.n)
         return WithInverse(identity * deviations, identity / deviations)
+
+    def adopt(self, state: WithInverse, shape: Operator, lesson: Lesson) -> WithInverse:
+        dense = Dense(shape.dense())
+        return WithInverse(dense.matrix, dense.inverse)
 
     def take(self, state: WithInverse, change: Change, lesson: Lesson) -> WithInverse:
         memory, n = lesson.memory, lesson.generation.sizes.n
@@ -88,6 +94,7 @@ class Triangular(_OnTheFactor):
     Wierstra et al. 2008; Sun et al. 2009.
     """
 
+    batched = True
     baselines: bool = flag(
         False,
         "Under a memory that is not linear, shift the weights for each column of A by the "
@@ -96,6 +103,10 @@ class Triangular(_OnTheFactor):
 
     def init(self, setup: Setup) -> Dense:
         return Dense(setup.deviations[..., None] * np.eye(setup.n))
+
+    def adopt(self, state: Dense, shape: Operator, lesson: Lesson) -> Dense:
+        factor = shape.dense()
+        return Dense(each_matrix(cholesky, factor @ factor.mT, _mend))
 
     def take(self, state: Dense, change: Change, lesson: Lesson) -> Dense:
         memory, identity = lesson.memory, np.eye(lesson.generation.sizes.n)

@@ -43,6 +43,7 @@ class Full(Estimated):
     Pošík 2010, Question 7; Hansen, Arnold and Auger 2015, Algorithm 5.
     """
 
+    batched = True
     period: int = count(
         "max(1, 1.5 * n / offspring)",
         "The generations between two decompositions. It is shortened where the rate is high.",
@@ -74,7 +75,7 @@ class Full(Estimated):
             diagonal -= per_run(change.mass)
         # The shape may change by about a tenth before it is decomposed again.
         period = at_most(int(0.1 / (change.rate + 1e-12)), self.period)
-        if period and (generation.number + 1) % period:
+        if period and not lesson.eager and (generation.number + 1) % period:
             return Factored(state.factor, learned)
         if linear:
             return Factored(Dense(self._root(learned)), learned)
@@ -85,6 +86,13 @@ class Full(Estimated):
         if self.factor is not None:
             factor = self._root(factor @ factor.mT)
         return Factored(Dense(factor), np.zeros(learned.shape))
+
+    def adopt(self, state: Factored, shape: Operator, lesson: Lesson) -> Factored:
+        factor, linear = shape.dense(), lesson.memory.linear
+        covariance = product(factor, factor.mT)
+        if linear or self.factor is not None:
+            factor = self._root(covariance)
+        return Factored(Dense(factor), covariance if linear else np.zeros(factor.shape))
 
     def _root(self, covariance: Array) -> Array:
         if self.factor == "cholesky" or (self.factor is None and covariance.shape[-1] > 7):

@@ -6,6 +6,7 @@ from collections.abc import Collection
 import attrs
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array, Setup, Sizes
 from slsforge.core.operators import Operator, each_matrix
@@ -113,7 +114,8 @@ class LimitedMemory(Shape):
 
     def learn(self, state: Stretches, lesson: Lesson) -> Stretches:
         generation, order = lesson.generation, np.arange(self.paths)
-        weights = generation.published.get("center_weights", lesson.weights.unit)
+        if (weights := signals.CENTER_WEIGHTS.of(generation)) is None:
+            weights = lesson.weights.unit
         move = generation.mean(generation.gaussian, weights)
         rates = self.cumulation * 0.25 ** order[:, None]
         paths = (1 - rates) * state.paths

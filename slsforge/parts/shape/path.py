@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.errors import IncompatibleParts
 from slsforge.core.generation import Sampling
 from slsforge.core.lesson import Lesson, Path, Vectors
@@ -61,13 +62,17 @@ class WithPath(Shape):
 
     def learn(self, state: Traced, lesson: Lesson) -> Traced:
         generation, gain = lesson.generation, self.cumulation * (2 - self.cumulation)
-        waiting = where(generation.published.get("step_is_growing", False), 1.0, 0.0)
-        weights = generation.published.get("center_weights", lesson.weights.unit)
+        waiting = where(signals.STEP_IS_GROWING.of(generation), 1.0, 0.0)
+        if (weights := signals.CENTER_WEIGHTS.of(generation)) is None:
+            weights = lesson.weights.unit
         move = generation.mean(lesson.steps.plain, weights)
         path = (1 - self.cumulation) * state.path + per_run(math.sqrt(gain) * (1 - waiting)) * move
         vector = Vectors(self.shape.operator(state.inner), path[..., None, :])
         paths = (*lesson.paths, Path(vector, self.rate, 1 - gain * waiting))
         return Traced(self.shape.learn(state.inner, lesson.replace(paths=paths)), path)
+
+    def adopt(self, state: Traced, shape: Operator, lesson: Lesson) -> Traced:
+        return Traced(self.shape.adopt(state.inner, shape, lesson), state.path)
 
     def operator(self, state: Traced) -> Operator:
         return self.shape.operator(state.inner)
@@ -75,8 +80,8 @@ class WithPath(Shape):
     def propose(self, state: Traced, offspring: Offspring, sampling: Sampling) -> Offspring:
         return self.shape.propose(state.inner, offspring, sampling)
 
-    def publish(self, state: Traced) -> Mapping[str, Array]:
-        return {**self.shape.publish(state.inner), "shape_path": state.path}
+    def publish(self, state: Traced) -> Mapping[Any, Any]:
+        return {**self.shape.publish(state.inner), signals.SHAPE_PATH: state.path}
 
     def freedom(self, n: int) -> float:
         return self.shape.freedom(n)

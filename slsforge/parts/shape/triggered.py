@@ -80,7 +80,7 @@ class AxisScaling(Shape):
             return proposed
         return proposed._replace(steps=state.stretch.apply(proposed.steps))
 
-    def publish(self, state: Stretched) -> Mapping[str, Array]:
+    def publish(self, state: Stretched) -> Mapping[Any, Any]:
         return self.shape.publish(state.inner)
 
     def freedom(self, n: int) -> float:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup, Sizes, expected_length
 from slsforge.core.operators import squared_length
@@ -58,7 +59,7 @@ class Cumulative(Step):
         rate = self.rate
         move = generation.mean(generation.gaussian, generation.weights.unit)
         # A shape that turns the coordinates of the draws says so, and the path turns with them.
-        turn = generation.published.get("turn")
+        turn = signals.TURN.of(generation)
         old = state.path if turn is None else np.matvec(turn, state.path)
         path = cumulated(old, rate, move)
         length = np.sqrt(squared_length(path))
@@ -73,8 +74,8 @@ class Cumulative(Step):
             excess = state.length / expected_length(n) - 1
         return generation.model.step * np.exp(at_most(self.rate / self.damping * excess, 1.0))
 
-    def publish(self, state: SearchPath) -> Mapping[str, Array]:
-        return {"whitened_path": state.path, "step_is_growing": state.growing}
+    def publish(self, state: SearchPath) -> Mapping[Any, Any]:
+        return {signals.WHITENED_PATH: state.path, signals.STEP_IS_GROWING: state.growing}
 
     def reads(self) -> Collection[str]:
         return ("weights",)

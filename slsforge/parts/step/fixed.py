@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup
-from slsforge.core.part import part
+from slsforge.core.part import Features, part
 from slsforge.core.settings import number
 from slsforge.core.slots import Step
 
@@ -34,8 +35,17 @@ class Constant(Step):
     def next_step(self, state: Any, generation: Generation) -> Array:
         return generation.model.step
 
-    def publish(self, state: Array) -> Mapping[str, Array]:
-        return {"variance_factor": state}
+    def idle_when(self, features: Features) -> str | None:
+        if (
+            self.variance_factor != 1
+            or not {"exponential-map"} & features.gives
+            or "memory" not in features.reads
+        ):
+            return None
+        return "the exponential memory then keeps the trace, and scales as `natural-gradient` would"
+
+    def publish(self, state: Array) -> Mapping[Any, Any]:
+        return {signals.VARIANCE_FACTOR: state}
 
 
 @part("scheduled")

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import attrs
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation, Sampling
 from slsforge.core.model import Array, Counts, Setup
 from slsforge.core.part import part
@@ -54,8 +55,8 @@ class RankRule(Step):
     def next_step(self, state: Smoothed, generation: Generation) -> Array:
         return generation.model.step * np.exp(state.heard * state.signal / self.damping)
 
-    def publish(self, state: Smoothed) -> Mapping[str, Array]:
-        return {"step_is_growing": state.heard & (state.signal > GROWING_ABOVE)}
+    def publish(self, state: Smoothed) -> Mapping[Any, Any]:
+        return {signals.STEP_IS_GROWING: state.heard & (state.signal > GROWING_ABOVE)}
 
 
 @part("two-point")
@@ -68,6 +69,7 @@ class TwoPoint(RankRule):
     does when all offspring fail, q = −1/2. Hansen 2008; Akimoto and Hansen 2016.
     """
 
+    batched = True
     damping: float = number(
         "0.7 + 2 * ln(n) + 2 * ln(max(1, offspring - n))",
         "d: how slowly the step follows the signal.",
@@ -121,6 +123,7 @@ class MedianSuccess(RankRule):
     q = 2K/λ − 1, s ← (1 − c) s + c q, σ ← σ exp(s/d). Ait Elhara, Auger and Hansen 2013.
     """
 
+    batched = True
     damping: float = number(
         "max(1, 2 - 2 / n)", "d: how slowly the step follows the signal.", above=0
     )
@@ -145,6 +148,7 @@ class PopulationSuccess(RankRule):
     part in the target. s ← (1 − c) s + c q, σ ← σ exp(s/d). Loshchilov 2014.
     """
 
+    batched = True
     target: float = number(0.25, "The lead at which the step holds.", at_least=0, at_most=1)
 
     def signal(self, state: Smoothed, generation: Generation) -> tuple[Array, Array]:

@@ -1,10 +1,11 @@
 """Adaptive variance scaling, with its triggers."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.errors import RecipeError
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Counts, Setup
@@ -78,7 +79,7 @@ class VarianceScaling(Step):
         threshold = THRESHOLDS.get(self.trigger) if self.threshold is None else self.threshold
         raised = np.maximum(state.factor, self.floor)
         if self.trigger == "deviation-ratio":
-            far = _deviation_ratio(generation, state.record.value) > threshold
+            far = _deviation_ratio(generation, generation.rate(state.record.outcome)) > threshold
             raised = np.where(far, raised * self.growth, raised)
         else:
             raised = raised * self.growth
@@ -99,8 +100,8 @@ class VarianceScaling(Step):
     def next_step(self, state: Scaling, generation: Generation) -> Array:
         return np.sqrt(state.applied)
 
-    def publish(self, state: Scaling) -> Mapping[str, Array]:
-        return {"variance_factor": state.applied}
+    def publish(self, state: Scaling) -> Mapping[Any, Any]:
+        return {signals.VARIANCE_FACTOR: state.applied}
 
     def suits(self, n: int, features: Features) -> Counts:
         return Counts(selected=10 if self.trigger == "correlation" else 1)

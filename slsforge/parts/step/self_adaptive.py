@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation, Sampling
 from slsforge.core.model import Array, Setup
 from slsforge.core.operators import per_run, squared_length
@@ -12,7 +13,7 @@ from slsforge.core.part import part
 from slsforge.core.population import Offspring
 from slsforge.core.settings import choice, number
 from slsforge.core.slots import Step
-from slsforge.parts.heredity import averaged, near, parent_count
+from slsforge.parts.heredity import averaged, near
 from slsforge.parts.progress import cumulated
 
 
@@ -40,17 +41,17 @@ class SelfAdaptive(Step):
         move = generation.mean(generation.gaussian, generation.weights.unit)
         return cumulated(state, 4 / (generation.sizes.n + 4), move)
 
-    def publish(self, state: Array) -> Mapping[str, Array]:
+    def publish(self, state: Array) -> Mapping[Any, Any]:
         # Else a step that is too small has a shape's path stretch one axis beyond recovery.
         n = state.shape[-1]
-        return {"step_is_growing": squared_length(state) / n >= 2 + 4 / (n + 1)}
+        return {signals.STEP_IS_GROWING: squared_length(state) / n >= 2 + 4 / (n + 1)}
 
     def propose(self, state: Any, offspring: Offspring, sampling: Sampling) -> Offspring:
         step = per_run(sampling.model.step)
         if sampling.previous is not None and sampling.parents is not None:
             legacy = sampling.previous.traits.get("heritable_step", step)
             legacy = np.broadcast_to(near(legacy, step), sampling.previous.values.shape)
-            step = averaged(sampling.parents, legacy[..., : parent_count(sampling), None])[..., 0]
+            step = averaged(sampling.parents, legacy[..., : sampling.parent_count, None])[..., 0]
         change = sampling.random.normal(sampling.count)
         change = self.strength * (np.sign(change) if self.mutation == "two-point" else change)
         offspring = offspring._replace(step_sizes=step * np.exp(change))

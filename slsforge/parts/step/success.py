@@ -1,10 +1,11 @@
 """The one-fifth success rule."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from slsforge.core import signals
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Setup
 from slsforge.core.part import part
@@ -61,7 +62,7 @@ class SuccessRule(Step):
     def next_step(self, state: SuccessRate, generation: Generation) -> Array:
         return generation.model.step * np.exp(state.change)
 
-    def publish(self, state: SuccessRate) -> Mapping[str, Array]:
+    def publish(self, state: SuccessRate) -> Mapping[Any, Any]:
         if self.growing_above is None:
             return {}
-        return {"step_is_growing": state.share >= self.growing_above}
+        return {signals.STEP_IS_GROWING: state.share >= self.growing_above}

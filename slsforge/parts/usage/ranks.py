@@ -48,6 +48,7 @@ class SelectedAndDiscarded(Selected):
     Jastrebski and Arnold 2006; Hansen 2016, Eqs. 49 to 53.
     """
 
+    batched = True
     least = Counts(discarded=1)
     weights: str = choice("log-rank", ("equal", "log-rank"), "How the weights fall with the rank.")
 

@@ -38,7 +38,7 @@ class Reweighted(Usage):
     def update(self, state: Any, generation: Generation) -> Any:
         return self.usage.update(state, generation)
 
-    def publish(self, state: Any) -> Mapping[str, Array]:
+    def publish(self, state: Any) -> Mapping[Any, Any]:
         return self.usage.publish(state)
 
     def by_rank(self, size: int, selected: int) -> tuple[Array, Array]:

@@ -8,16 +8,16 @@ from slsforge.core.generation import Generation, Weights
 from slsforge.core.model import Array, Setup
 from slsforge.core.operators import per_run
 from slsforge.core.part import Features, part
-from slsforge.core.runs import at_least, how_many, where
+from slsforge.core.runs import at_least, how_many, in_any, where
 from slsforge.core.settings import count
 from slsforge.parts.heredity import fresh, successes
 from slsforge.parts.usage.ranks import Selected
 
 
 class Ancestors(NamedTuple):
-    """The parent first. Under constraints, a field of this name is rated again."""
+    """Their raw outcomes, the parent's first."""
 
-    values: Array
+    outcomes: Array
 
 
 @part("successful")
@@ -29,6 +29,7 @@ class Successful(Selected):
     shape and its paths stay as they are. Igel, Suttorp and Hansen 2006; Arnold and Hansen 2010.
     """
 
+    batched = True
     ancestor: int | None = count(
         None, "How far back, the parent being 1; if not set, no weight is negative.", at_most=1000
     )
@@ -36,22 +37,25 @@ class Successful(Selected):
     def init(self, setup: Setup) -> Ancestors | None:
         if self.ancestor is None:
             return None
-        return Ancestors(np.full((*setup.batch, self.ancestor), np.inf))
+        return Ancestors(np.full((*setup.batch, self.ancestor, 1), np.inf))
 
     def update(self, state: Ancestors | None, generation: Generation) -> Ancestors | None:
         if state is None:
             return None
         selected = generation.selected_count
         renewed = how_many(generation.shared(fresh)[..., :selected]) > 0
-        parent = generation.values[..., (selected - 1) // 2, None]
-        line = np.concatenate((parent, state.values[..., :-1]), axis=-1)
-        return Ancestors(where(per_run(renewed), line, state.values))
+        parent = generation.outcomes[..., (selected - 1) // 2, None, :]
+        if not in_any(renewed):
+            return state
+        line = np.empty((*state.outcomes.shape[:-1], parent.shape[-1]))
+        line[..., :1, :], line[..., 1:, :] = parent, state.outcomes[..., :-1, :]
+        return Ancestors(where(per_run(renewed, 2), line, state.outcomes))
 
     def weigh(self, state: Ancestors | None, generation: Generation, by_rank: Weights) -> Weights:
         selected = generation.selected_count
         signed = by_rank.signed * generation.shared(successes).points[..., :selected]
         if state is not None:
-            new, ancestor = generation.shared(fresh), state.values[..., -1:]
+            new, ancestor = generation.shared(fresh), generation.rate(state.outcomes[..., -1:, :])
             worse = new & ~(generation.values <= ancestor) & (ancestor < np.inf)
             negative = worse[..., selected:] * per_run(-1 / at_least(how_many(new), 1))
             signed = np.concatenate((signed, negative), axis=-1)

@@ -1,7 +1,9 @@
 """Calling the objective and the constraints on a lot of points, here or through an executor."""
 
+import queue
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,22 +55,31 @@ def evaluate(
 def _in_parallel(
     problem: Problem, points: Array, rows: Sequence[int], executor: Any, receive: Receiver
 ) -> None:
-    """After a failure or Ctrl-C nothing new is started, and what is under way is still received."""
-    from concurrent.futures import as_completed
+    """After a failure or Ctrl-C, tasks that wait are withdrawn, and the others still received."""
+    from concurrent import futures
 
-    futures: dict[Any, int] = {}
+    out: dict[Any, int] = {}
+    done: queue.SimpleQueue[Any] = queue.SimpleQueue()  # `as_completed` can miss a cancellation.
     errstate = np.geterr()
     try:
         for row in rows:
-            point = points[row].copy()
-            futures[executor.submit(_work, problem, point, errstate, uuid.uuid4().hex)] = row
-        for future in as_completed(list(futures)):
-            receive(futures[future], future.result())
-            del futures[future]
+            future = executor.submit(_work, problem, points[row].copy(), errstate, uuid.uuid4().hex)
+            out[future] = row
+            future.add_done_callback(done.put)
+        while out:
+            row = out.pop(future := done.get())
+            if future.cancelled():
+                raise RuntimeError("The executor has cancelled an evaluation: was it shut down?")
+            receive(row, future.result())
     finally:
-        for future in as_completed([future for future in futures if not future.cancel()]):
-            if future.exception() is None:
-                receive(futures[future], future.result())
+        # Dask does not say which tasks are running, and cancelling one would lose its value.
+        standard = isinstance(executor, futures.ThreadPoolExecutor | futures.ProcessPoolExecutor)
+        if standard or any(future.running() for future in out):
+            out = {future: row for future, row in out.items() if not future.cancel()}
+        for future, row in out.items():
+            with suppress(futures.CancelledError):
+                if future.exception() is None:
+                    receive(row, future.result())
 
 
 def _work(problem: Problem, point: Array, errstate: Any, _unique: str) -> Outcome:

@@ -1,28 +1,19 @@
 """A generation as one factor of a shape sees it: in that factor's own coordinates."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import attrs
 import numpy as np
 
-from slsforge.core.generation import Generation, Moment
+from slsforge.core.generation import Generation, Sampling
 from slsforge.core.model import Array, Model
 from slsforge.core.operators import Operator
-from slsforge.core.population import Population
+from slsforge.core.population import Offspring, Population
 from slsforge.core.tree import lazy
 
 Encode = Callable[[Array], Array]
 """A linear map from rows of real displacements to rows in a factor's coordinates."""
-M = TypeVar("M", bound=Moment)
-
-
-def sampling_in(sampling: M, factor: Operator) -> M:
-    """The same moment, with the factor in place of the whole shape."""
-    center, step, _, law = sampling.model
-    twin = object.__new__(type(sampling))
-    twin.__dict__ = vars(sampling) | {"model": Model(center, step, factor, law)}
-    return twin
 
 
 class Encoded(Generation):
@@ -65,8 +56,8 @@ class Encoded(Generation):
     @lazy
     def previous(self) -> Population | None:
         real = self._real.previous
-        if real is None:
-            return None
+        if real is None or not real.points.size:
+            return real
         return attrs.evolve(real, points=self._at(real.points), steps=self.encode(real.steps))
 
     def _at(self, points: Array) -> Array:
@@ -74,3 +65,29 @@ class Encoded(Generation):
         if points.ndim > center.ndim:
             return self.encode(points - center[..., None, :])
         return self.encode((points - center)[..., None, :])[..., 0, :]
+
+
+def behind(generation: Generation, old: Any, new_outer: Operator | None = None) -> Encoded:
+    """The generation as the inner factor of the product `old` sees it.
+
+    A factor that is estimated from scratch must fit what the `new_outer` leaves over.
+    """
+    outer = new_outer or old.outer
+    whitened = generation.whitened if new_outer is None else None
+    return Encoded(generation, old.inner, outer.solve, outer.solve(generation.steps), whitened)
+
+
+def sampling_in(sampling: Sampling, factor: Operator) -> Sampling:
+    """The same moment, with the factor in place of the whole shape."""
+    twin = object.__new__(Sampling)
+    twin.__dict__ = vars(sampling) | {"model": sampling.model._replace(shape=factor)}
+    return twin
+
+
+def proposed_behind(inner: Any, state: Any, offspring: Offspring, sampling: Sampling) -> Offspring:
+    """What the inner factor of the model's shape proposes, with its steps sent through the outer."""
+    product: Any = sampling.model.shape
+    made = inner.propose(state, offspring, sampling_in(sampling, product.inner))
+    if made.steps is None or made.steps is offspring.steps:
+        return made
+    return made._replace(steps=product.outer.apply(made.steps))

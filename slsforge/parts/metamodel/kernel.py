@@ -38,6 +38,8 @@ LEAST = np.array(Terms(1, 0.5, 0.3, *[1e-12] * 6))
 """The terms' variances, with the gap as the unit of f: at first, and at least."""
 POWERS, SHIFTS = np.array([0.25, 0.5, 1, 2]), np.geomspace(0.003, 10, 8)
 """The values f are fitted as (f − least + shift · gap)^power."""
+FEWEST = 3
+"""Fewer points show no curvature at all."""
 FARTHEST = 1e3
 """Points beyond this distance would use up the digits of the fit."""
 
@@ -94,7 +96,7 @@ class Regression(Node):
     chart: Chart
     variances: Array
     points: Array
-    heights: Array
+    values: Array
     root: Array
 
     @lazy
@@ -107,7 +109,7 @@ class Regression(Node):
 
     @lazy
     def best(self) -> int:
-        return int(self.heights.argmin())
+        return int(self.values.argmin())
 
     @lazy
     def nearness(self) -> Array:
@@ -118,12 +120,12 @@ class Regression(Node):
     @lazy
     def gap(self) -> float:
         """How far such points lie above the best."""
-        return float(self.nearness.dot(self.heights - self.heights[self.best]))
+        return float(self.nearness.dot(self.values - self.values[self.best]))
 
     @lazy
     def warped(self) -> Array:
-        """The heights under the likeliest of the rising maps: a cone squared is a bowl."""
-        rises = (self.heights - self.heights[self.best]) / self.gap
+        """The values under the likeliest of the rising maps: a cone squared is a bowl."""
+        rises = (self.values - self.values[self.best]) / self.gap
         count, n = self.z.shape
         if count <= 2 * n + 2:
             return rises
@@ -143,11 +145,16 @@ class Regression(Node):
         """At each row, in the units of `warped`."""
         return self._kernel(z, self.z).dot(self.weights)
 
-    def predict(self, z: Array) -> tuple[Array, Array]:
-        """The mean, and its variance up to a factor."""
+    def variance(self, z: Array) -> Array:
+        """Of the mean at each row, up to a factor."""
         between, own = self._covariances(z)
         known = between.dot(self.root.T)
-        return between.dot(self.weights), own - np.vecdot(known, known)
+        return own - np.vecdot(known, known)
+
+    @lazy
+    def derivatives(self) -> tuple[Array, Array]:
+        """At the best point."""
+        return self.expansion(self.z[self.best])
 
     def expansion(self, z: Array) -> tuple[Array, Array]:
         """The gradient and the Hessian of the mean at one point."""
@@ -170,16 +177,16 @@ class Regression(Node):
     def step(self, radius: float) -> Array:
         """Newton's step from the best point, halved up to three times until the mean falls."""
         start = self.z[self.best]
-        gradient, hessian = self.expansion(start)
+        gradient, hessian = self.derivatives
         if not np.isfinite(hessian).all():
             return 0 * start
         trials = np.outer((1, 0.5, 0.25, 0.125, 0), bounded_newton(gradient, hessian, radius))
         *means, level = self.mean(start + trials).tolist()
         return trials[next((row for row, mean in enumerate(means) if mean < level), 3)]
 
-    def with_point(self, point: Array, height: float) -> "Regression":
+    def with_point(self, point: Array, value: float) -> "Regression":
         """With one more row in the factor, which costs far less than a new fit."""
-        z, count = self.chart.inward(point[None]), len(self.heights)
+        z, count = self.chart.inward(point[None]), len(self.values)
         between, own = self._covariances(z)
         known, total = (
             self.root.dot(between[0]),
@@ -192,11 +199,11 @@ class Regression(Node):
             known.dot(self.root) / -pivot,
             1 / pivot,
         )
-        points, heights = (
+        points, values = (
             np.concatenate((self.points, point[None])),
-            np.append(self.heights, height),
+            np.append(self.values, value),
         )
-        return Regression(self.chart, self.variances, points, heights, root)
+        return Regression(self.chart, self.variances, points, values, root)
 
     def _kernel(self, rows: Array, columns: Array) -> Array:
         terms = self.chart.terms(rows, columns)
@@ -209,21 +216,30 @@ class Regression(Node):
 
 
 def fit(
-    chart: Chart, points: Array, heights: Array, variances: Array, most: int
+    axes: Array, points: Array, values: Array, variances: Array, most: int
 ) -> tuple[Regression, Array] | None:
-    """The model of the `most` nearest points, and likelier variances; None if they show nothing."""
+    """The model of the `most` points nearest the best, and likelier variances.
+
+    None if they show nothing. The best point is the chart's origin, where no remainder could take
+    up a second value of it.
+    """
+    if len(values) < FEWEST:
+        return None
+    chart = Chart(points[best := values.argmin()], axes)
     z = chart.inward(points)
     squares = np.vecdot(z, z)
+    squares[squares == 0] = np.inf
+    squares[best] = 0
     rows = squares.argsort(kind="stable")[:most]
     rows = rows[squares[rows] < FARTHEST**2]
-    if (count := len(rows)) < 3:
+    if (count := len(rows)) < FEWEST:
         return None
     terms, remainder = chart.terms(z[rows], z[rows]).reshape(-1, count**2), squares[rows] ** 2.5
     kernel = variances[:-1].dot(terms).reshape(count, count)
     if (root := _inverse_root(kernel, kernel.diagonal() + variances[-1] * remainder)) is None:
         return None
-    model = Regression(chart, variances, points[rows], heights[rows], root)
-    if not 1e-15 * abs(model.heights[model.best]) < model.gap < np.inf:
+    model = Regression(chart, variances, points[rows], values[rows], root)
+    if not 1e-15 * abs(model.values[model.best]) < model.gap < np.inf:
         return None
     # One step to MacKay's fixed point: what a term adds to the fit, over the parameters it uses.
     weights, precision = model.weights, root.T.dot(root)

@@ -1,0 +1,190 @@
+"""Every real evaluation as it came, and the best of each run."""
+
+import copy
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from slsforge.core import tree
+from slsforge.core.domain import Domain
+from slsforge.core.model import Array
+
+MEMORY = 64 * 2**20
+"""The bytes past which the oldest evaluations are forgotten."""
+BLOCK = 20_000
+"""How many numbers may wait to be filed: that costs far less for many lots together."""
+MOST_RECENT = 10_000
+"""How many of a run's latest evaluations its parts can read, if they fit in the memory."""
+
+
+class Block(NamedTuple):
+    """Evaluations of some runs, (runs, k, ...). `numbers` count each run's from 0; -1 is filler."""
+
+    runs: Array
+    points: Array
+    outcomes: Array
+    numbers: Array
+
+
+class Best(NamedTuple):
+    """One evaluation of each run. Its `number` is -1 while there is none.
+
+    A valid value beats NaN. Then the lesser `excess` wins, which is the largest `violation` but 0
+    for a feasible point, and then the lesser value. Of equal points the first stays.
+    """
+
+    point: Array
+    outcome: Array
+    excess: Array
+    violation: Array
+    number: Array
+
+    def key(self, run: int) -> tuple[float, float]:
+        """What one run's point is compared by."""
+        value = float(self.outcome[run, 0])
+        return (float(self.excess[run]), value) if value == value else (np.inf, np.inf)
+
+
+class Archive(tree.Stateful):
+    """Nothing in it is ever rated: it holds the user's points and their raw outcomes.
+
+    It knows the best evaluation of each run's present start, and of its `earlier` ones. For a run
+    whose parts read it, it also has the `recent` ones at the search's own places, newest first.
+    """
+
+    saved = ("blocks", "counts", "present", "earlier", "recent", "placed")
+
+    def __init__(self, starts: Array, domain: Domain) -> None:
+        runs, self.domain = len(starts), domain
+        self.blocks: list[Block] = []
+        self.counts, self.placed = np.zeros((2, runs), int)
+        unknown = np.full(runs, np.nan)
+        self.present = self.earlier = Best(
+            starts, unknown[:, None], unknown, unknown, np.full(runs, -1)
+        )
+        self.recent: dict[int, list[Array]] = {}
+        self._waiting: dict[bytes, list[tuple[Array, Array, Array, Array | None]]] = {}
+        self._size = 0
+
+    def add(self, runs: Array, points: Array, outcomes: Array, real: Array | None = None) -> None:
+        """Take points, (..., k, n), and their outcomes. Those outside `real` are filler."""
+        self._waiting.setdefault(runs.tobytes(), []).append((runs, points, outcomes, real))
+        self._size += points.size
+        if self._size > BLOCK:
+            self.settle()
+
+    def place(self, run: int, places: Array, outcomes: Array) -> None:
+        """Let a run's parts read some of the evaluations that were added."""
+        lots = self.recent.setdefault(run, [])
+        lots.append(np.concatenate((places, self.domain.signed(outcomes)), axis=1)[::-1])
+        self.placed[run] += len(places)
+        if len(lots) > 64:
+            self.latest(run, 0)
+
+    def latest(self, run: int, count: int) -> Array:
+        """A run's last rows of a place and its outcome, newest first."""
+        lots = self.recent[run]
+        if len(lots) > 1:
+            most = min(MOST_RECENT, MEMORY // (32 * lots[0].shape[1]))
+            lots[:] = [np.concatenate(lots[::-1])[:most]]
+        return lots[0][:count]
+
+    @property
+    def best(self) -> Best:
+        self.settle()
+        return _better(self.earlier, self.present)
+
+    def end_start(self, run: int) -> tuple[tuple[float, float], bool]:
+        """The key of the best point of a run's present start, and whether that is a new record."""
+        best, ending = self.best, np.arange(len(self.counts)) == run
+        key, record = self.present.key(run), best.number[run] != self.earlier.number[run]
+        self.earlier = _where(ending, best, self.earlier)
+        self.present = self.present._replace(
+            outcome=np.where(ending[:, None], np.nan, self.present.outcome),
+            number=np.where(ending, -1, self.present.number),
+        )
+        return key, bool(record)
+
+    def copy(self) -> Self:
+        """An archive to which more may be added, without changing this one."""
+        self.settle()
+        twin = copy.copy(self)
+        twin.blocks, twin.counts, twin._waiting = self.blocks.copy(), self.counts.copy(), {}
+        return twin
+
+    def settle(self) -> None:
+        """File the evaluations that wait."""
+        waiting, self._waiting, self._size = self._waiting, {}, 0
+        for lots in waiting.values():
+            block = self._block(*zip(*lots, strict=True))
+            self.present = _better(self.present, self._best_of(block))
+            last = self.blocks[-1] if self.blocks else None
+            if last and last.points.size < BLOCK / 2 and np.array_equal(last.runs, block.runs):
+                pairs = zip(self.blocks.pop()[1:], block[1:], strict=True)
+                block = Block(block.runs, *(np.concatenate(pair, axis=1) for pair in pairs))
+            self.blocks.append(block)
+        size = sum(map(_bytes, self.blocks)) if waiting else 0
+        while size > MEMORY and len(self.blocks) > 1:
+            size -= _bytes(self.blocks.pop(0))
+
+    def _block(self, runs: Any, points: Any, outcomes: Any, masks: Any) -> Block:
+        runs, real = runs[0].reshape(-1), None
+        if any(mask is not None for mask in masks):
+            pairs = zip(masks, outcomes, strict=True)
+            masks = [np.ones(rows.shape[:-1], bool) if m is None else m for m, rows in pairs]
+            real = np.concatenate(masks, axis=-1).reshape(len(runs), -1)
+        points, outcomes = (
+            (lots[0] if len(lots) == 1 else np.concatenate(lots, axis=-2)).reshape(
+                len(runs), -1, lots[0].shape[-1]
+            )
+            for lots in (points, outcomes)
+        )
+        order = np.arange(1, points.shape[1] + 1) if real is None else real.cumsum(axis=1)
+        numbers = self.counts[runs, None] - 1 + order
+        self.counts[runs] = numbers[:, -1] + 1
+        return Block(
+            runs, points, outcomes, numbers if real is None else np.where(real, numbers, -1)
+        )
+
+    def _best_of(self, block: Block) -> Best:
+        (runs, points, outcomes, numbers), domain = block, self.domain
+        if domain.confined:
+            numbers = np.where(domain.allows(points), numbers, -1)
+        values, excess = outcomes[..., 0], np.zeros(numbers.shape)
+        if domain.constrained or numbers.min() < 0:
+            excess = domain.excess(outcomes)
+            rows = np.lexsort((values, excess, np.isnan(values), numbers < 0))[:, 0]
+        else:
+            rows = (values == np.fmin.reduce(values, 1)[:, None]).argmax(axis=1)
+        at = np.arange(len(runs)), rows
+        violation = excess[at]
+        if domain.constrained:  # An equality may be missed by its tolerance, and still hold.
+            missed = np.abs(domain.signed(outcomes[at])[:, 1:] * domain.equal).max(
+                axis=-1, initial=0
+            )
+            violation = np.fmax(violation, missed)
+        best = Best(points[at], outcomes[at], excess[at], violation, numbers[at])
+        if len(runs) == len(self.counts):
+            return best
+        every = Best(*(np.full((len(self.counts), *c.shape[1:]), -1, c.dtype) for c in best))
+        for column, found in zip(every, best, strict=True):
+            column[runs] = found
+        return every
+
+
+def _better(old: Best, new: Best) -> Best:
+    ours, theirs = old.outcome[:, 0], new.outcome[:, 0]
+    wins = np.where(new.excess == old.excess, theirs < ours, new.excess < old.excess)
+    wins = np.where(np.isnan(theirs) == np.isnan(ours), wins, np.isnan(ours))
+    return _where((wins | (old.number < 0)) & (new.number >= 0), new, old)
+
+
+def _where(mask: Array, new: Best, old: Best) -> Best:
+    if (count := np.count_nonzero(mask)) in (0, len(mask)):
+        return new if count else old
+    return Best(*(np.where(mask, a.T, b.T).T for a, b in zip(new, old, strict=True)))
+
+
+def _bytes(block: Block) -> int:
+    """With a kilobyte for the objects that hold the numbers."""
+    return block.points.nbytes + block.outcomes.nbytes + block.numbers.nbytes + 1000

@@ -1,0 +1,38 @@
+"""What a metamodel offers to the other parts."""
+
+import numpy as np
+
+from slsforge.core.operators import Array
+
+
+class Belief:
+    """A model of the objective near the center, for one run. It decides nothing.
+
+    Derivatives are in the coordinates of the draws, and count only up to one positive factor.
+    """
+
+    trusted: bool = True
+    """Whether it is good enough to follow."""
+    best: tuple[Array, float] | None = None
+    """Its best evaluated point and that value, if it passes through the values and does not smooth."""
+    minimum: Array
+    """The lowest point that it can vouch for, (n,)."""
+    gradient: Array
+    error: float = 0.0
+    """The standard error of each entry of the gradient."""
+    curvature: tuple[Array, Array]
+    """The eigenvalues of its Hessian, made positive, and the eigenvectors as columns."""
+    maturity: float = 1.0
+    """How far the ratios of those eigenvalues can be believed, from 0 to 1."""
+
+    def predict(self, points: Array) -> Array:
+        """For each row, the objective or a rising function of it."""
+        raise NotImplementedError
+
+    def uncertainty(self, points: Array) -> Array:
+        """The variance of each prediction, up to a factor."""
+        return np.ones(len(points))
+
+    def trial(self, radius: float) -> Array | None:
+        """The most promising point to evaluate, at most `radius` deviations away, if any."""
+        return self.minimum

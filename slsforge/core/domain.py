@@ -1,0 +1,69 @@
+"""What a real problem asks of the loop. A search takes it as an argument."""
+
+import numpy as np
+
+from slsforge.core.model import Array, Model, Sizes
+from slsforge.core.population import Population
+
+EQUALITY_TOLERANCE = 1e-6
+"""How far from its value an equality may be and still hold."""
+
+
+def violations(outcomes: Array, equal: Array) -> Array:
+    """By how much each constraint is missed: 0 where it holds, and ∞ for NaN."""
+    missed = np.where(equal, np.abs(outcomes[..., 1:]), outcomes[..., 1:])
+    return np.where(missed <= equal * EQUALITY_TOLERANCE, 0, np.fmin(missed, np.inf))
+
+
+class Domain:
+    """All real vectors, with no constraints. A problem with bounds or integers extends this.
+
+    The user's `points` have n variables, and the search's `places` m coordinates. An outcome is a
+    row (f, g₁, g₂, …), in which each constraint asks for g ≤ 0, or for g = 0 where it is `equal`.
+    """
+
+    constrained = rounded = confined = False
+    """Whether it has constraints, whether it has integers, and whether it has those or bounds."""
+
+    @property
+    def equal(self) -> Array:
+        return np.zeros(0, bool)
+
+    def signed(self, outcomes: Array) -> Array:
+        """Outcomes as the user's functions gave them, in the form above."""
+        return outcomes
+
+    def excess(self, outcomes: Array) -> Array:
+        """The largest violation of each of the user's outcomes, and 0 for one that is feasible."""
+        return violations(self.signed(outcomes), self.equal).max(axis=-1, initial=0)
+
+    def outward(self, places: Array) -> Array:
+        """The user's points for the search's places."""
+        return places
+
+    def inward(self, points: Array, near: Array | None = None) -> Array:
+        """The inverse of `outward`. Where a point has several places, the one nearest `near`."""
+        return points
+
+    def allows(self, points: Array) -> Array:
+        """Whether each point is within the bounds, and whole where it must be."""
+        return np.ones(points.shape[:-1], bool)
+
+    def jumped(self, places: Array, center: Array) -> Array:
+        """Whether each place has other whole numbers than the center."""
+        return np.zeros(places.shape[:-1], bool)
+
+    def moved(self, offspring: Population, model: Model, sizes: Sizes, plain: bool) -> Population:
+        """Evaluated offspring at other places of the same points, from which they teach better.
+
+        They are `plain` if all were drawn alike, and each was evaluated once.
+        """
+        return offspring
+
+    def stretch(self, model: Model, stretch: Array | None, sizes: Sizes) -> Array | None:
+        """The factors on the learned model's deviations that keep each within its limits."""
+        return stretch
+
+    def retreat(self, model: Model, lost: Array, best: Array) -> tuple[Array, Array]:
+        """The center and the step of runs that are `lost`: they saw no valid value."""
+        return model.center, model.step

@@ -1,0 +1,174 @@
+"""All that a loop remembers between two calls, and the only code that changes it but the loop."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from slsforge.core import tree
+from slsforge.core.archive import Archive
+from slsforge.core.belief import Belief
+from slsforge.core.coordinates import proposed_behind
+from slsforge.core.domain import Domain
+from slsforge.core.generation import Generation, Sampling
+from slsforge.core.model import Array, Circumstances, Law, Model, Setup, Start
+from slsforge.core.operators import Diagonal, Stretched, squared_length
+from slsforge.core.plan import Plan
+from slsforge.core.population import Offspring, Population, Request
+from slsforge.core.runs import in_all, in_any
+from slsforge.core.starts import OUT_OF_RANGE
+from slsforge.core.stream import Streams
+
+LARGEST, SMALLEST = 1e145, 1e-145
+"""The range of a center and a spread whose squares can still be summed."""
+
+
+class State(tree.Stateful):
+    """Runs that share their sizes and their generation number, and the distribution of each.
+
+    `runs` numbers them within their search. Its shape is that of the run axis: `()` for none.
+    `states` has each part's state, and `stretch` the domain's factors on the deviations.
+    """
+
+    saved = (
+        *("runs", "number", "evaluations", "counts", "streams", "states", "center", "step"),
+        *("stretch", "previous", "selected", "offspring", "request", "evaluated", "marks"),
+    )
+
+    def __init__(
+        self,
+        plan: Plan,
+        start: Start,
+        seeds: Sequence[np.random.SeedSequence],
+        runs: Array,
+        circumstances: Circumstances,
+        domain: Domain,
+        archive: Archive | None,
+    ) -> None:
+        self.usual, self.runs, self.domain, self.archive = plan, runs, domain, archive
+        self.streams = Streams(seeds, runs.shape)
+        self.number = self.selected = 0
+        self.evaluations: Any = 0
+        self.stretch: Array | None = None
+        self.previous: Population | None = None
+        self.offspring: Population | None = None
+        self.request: Request | None = None
+        self.evaluated: list[tuple[Array, Array, Array]] = []
+        """The places, outcomes and values of the open generation's rounds, if the plan needs them."""
+        first = self.placed if np.any(circumstances.evaluations) else 0
+        self.marks = {"start": first, "generation": first, "fit": -1}
+        """How many evaluations the parts could read at the last of each of these events."""
+        self.resize(*plan.sizes[1:3])
+
+        parts, persistent = plan.parts, plan.parts.step.persistent
+        sigma = np.full(runs.shape, start.sigma, dtype=float)[()]
+        scale = np.ones(runs.shape)[()] if persistent else sigma
+        known = self.sizes, start.center, sigma, scale, parts.memory, self.streams
+        setups = {
+            slot: Setup(*known, slot, start.notes, persistent, circumstances)
+            for slot in plan.running
+        }
+        self.states = {slot: part.init(setups[slot]) for slot, part in plan.running.items()}
+        self.center, self.step = start.center, parts.step.first_step(setups["step"])
+        self.restored()
+
+    def restored(self) -> None:
+        self.resize(*self.counts)
+        self.place(self.center, self.step)
+        self.published: dict[Any, Any] = {}
+        for slot, publish in self.plan.publishing.items():
+            if self.states[slot] is not None:
+                self.published.update(publish(self.states[slot]))
+
+    def resize(self, offspring: int, selected: int) -> None:
+        """Work out every formula for another λ and μ."""
+        self.counts, self.plan = (offspring, selected), self.usual.resized(offspring, selected)
+        self.parts, self.sizes = self.plan.parts, self.plan.sizes
+
+    def place(self, center: Array, step: Array) -> None:
+        """Put the distribution at a center, with a step size."""
+        self.center, self.step = center, step
+        self.model = self.model_of(self.states, center, step)
+
+    def keep(self, mask: Array) -> None:
+        """Drop the runs outside `mask`."""
+        self.streams.keep(mask)
+        for name in self.saved:
+            if name != "streams":
+                setattr(self, name, tree.take_runs(getattr(self, name), mask))
+        self.restored()
+
+    def model_of(self, states: dict[str, Any], center: Array, step: Array) -> Model:
+        parts = self.parts
+        shape, switched = parts.shape.operator(states["shape"]), parts.switch.laws(states["switch"])
+        if self.stretch is not None:
+            shape = Stretched(Diagonal(self.stretch), shape)
+        law = Law(parts.base, switched) if switched else self.plan.law
+        return Model(center, step, shape, law)
+
+    def sample(self, count: int) -> Population:
+        """Draw x = center + step · A z, `count` times."""
+        parts, states, model = self.parts, self.states, self.model
+        draws = parts.base.draw(states["base"], self.streams["base"], count, self.sizes.n)
+        offspring = Offspring(model.law.from_base(draws) if model.law.switched else draws)
+        sampling = Sampling(self, "base", count)
+        for slot, part in self.plan.proposing:
+            sampling.slot = slot
+            if slot == "shape" and self.stretch is not None:
+                offspring = proposed_behind(part, states[slot], offspring, sampling)
+            else:
+                offspring = part.propose(states[slot], offspring, sampling)
+        return parts.selection.prepare(offspring.placed(model), sampling)
+
+    @property
+    def placed(self) -> int:
+        """How many evaluations of the archive the parts can read, over all starts."""
+        return int(self.archive.placed[self.runs]) if self.archive and self.usual.recalls else 0
+
+    def latest(self, count: int) -> Array:
+        """This start's last rows of a place and its outcome, newest first."""
+        if self.archive is None or not (count := min(count, self.placed - self.marks["start"])):
+            return np.empty((0, self.sizes.n + 1 + len(self.domain.equal)))
+        return self.archive.latest(int(self.runs), count)
+
+    def belief(self) -> Belief | None:
+        """What the metamodel makes of the evaluations so far. It is fitted when asked."""
+        if not self.plan.modelled:
+            return None
+        metamodel, sampling = self.parts.metamodel, Sampling(self, "metamodel", 0)
+        if self.marks["fit"] != self.placed:
+            state = metamodel.fit(self.states["metamodel"], sampling)
+            self.states = {**self.states, "metamodel": state}
+            self.marks["fit"] = self.placed
+            self.published.update(metamodel.publish(state))
+        return metamodel.belief(self.states["metamodel"], sampling)
+
+    def advance(self, generation: Generation, reasons: Any) -> None:
+        """Take the next model. A run whose numbers are out of range keeps its last one."""
+        model, ranked = generation.next_model, generation.population
+        center, step, shape, _ = model if self.stretch is None else model.learned
+        variance = step * step * shape.trace
+        sound = (squared_length(center) + variance < LARGEST**2) & (variance > SMALLEST**2)
+        generation.reasons = reasons and {
+            why: mask for why, mask in reasons.items() if in_any(mask)
+        }
+        if in_all(sound):
+            self.states, self.published = generation.states, generation.published
+            self.center, self.step, self.model = center, step, model
+        else:
+            generation.reasons = {**generation.reasons, OUT_OF_RANGE: ~sound}
+            new, old = (generation.states, center, step), (self.states, self.center, self.step)
+            self.states, self.center, self.step = tree.where(sound, new, old)
+            generation.states = self.states
+            self.restored()
+        self.previous = ranked if self.plan.looks_back else ranked.without_coordinates()
+        self.selected = generation.selected_count
+        if self.archive and not in_all(valid := ranked.values.T[0] < np.inf):
+            best = self.archive.best
+            lost = ~valid & (best.outcome[self.runs, 0] < np.inf)
+            self.place(*self.domain.retreat(self.model, lost, best.point[self.runs]))
+        if self.domain.confined:
+            stretch = self.domain.stretch(self.model.learned, self.stretch, self.usual.sizes)
+            if stretch is not self.stretch:
+                self.stretch = stretch
+                self.place(self.center, self.step)

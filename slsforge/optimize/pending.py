@@ -1,0 +1,428 @@
+"""Points out and outcomes in, in any order and in any pieces."""
+
+import hashlib
+from collections import deque
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import attrs
+import numpy as np
+
+from slsforge.core import tree
+from slsforge.core.archive import Archive
+from slsforge.core.generation import Generation
+from slsforge.core.loop import Loop
+from slsforge.core.model import Array
+from slsforge.core.population import Population
+from slsforge.core.runs import each_run, in_all
+from slsforge.core.search import Search
+from slsforge.optimize.space import Space
+
+MOST_LATE = 20_000
+"""How many points of past generations are still recognised; older ones count as the user's own."""
+FEWEST_EARLIER = 5
+"""Fewer points before the first ask, or fewer than λ, do not choose the start."""
+OUTLIER = 5.0
+"""How many times as far from the middle of the best points as the typical one is too far."""
+
+
+def key(run: int, point: Array) -> str:
+    """What a point of one run is known by, in any process."""
+    return hashlib.blake2b((point + 0.0).tobytes(), digest_size=12, salt=b"%d" % run).hexdigest()
+
+
+@attrs.define(eq=False)
+class Lot(tree.Node):
+    """The user's `points`, (..., k, n), at the search's `places`. The first `issued` are handed out.
+
+    `outcomes`, (..., k, 1 + m), holds the value and the constraints of those that are `told`.
+    `needed` and `told` are (..., k), and None stands for all points and for none.
+    """
+
+    points: Array
+    places: Array
+    needed: Array | None = None
+    drawn: Population | None = None
+    issued: int = 0
+    told: Any = None
+    outcomes: Any = None
+
+    def open(self) -> Array:
+        """Which points still lack an outcome."""
+        untold = np.ones(self.points.shape[:-1], bool) if self.told is None else ~self.told
+        return untold if self.needed is None else untold & self.needed
+
+    def fill(self, where: Any, points: Array, outcomes: Array) -> None:
+        """Take outcomes, with the points as they were told."""
+        if self.told is None:
+            self.points, self.told = self.points.copy(), np.zeros(self.points.shape[:-1], bool)
+            self.outcomes = np.full((*self.told.shape, outcomes.shape[-1]), np.nan)
+        self.told[where], self.points[where], self.outcomes[where] = True, points, outcomes
+
+
+class OpenGeneration(tree.Stateful):
+    """The points of one loop that its next update will learn from.
+
+    `request` is the round that the recipe waits for. `spares` are further draws, for whoever asks
+    for more. `foreign` are late points and the user's own, and `own` counts the latter per run.
+    """
+
+    saved = ("request", "spares", "foreign", "own")
+
+    def __init__(self, loop: Loop, space: Space) -> None:
+        self.loop, self.space = loop, space
+        self.request: Lot | None = None
+        self.spares: list[Lot] = []
+        self.foreign: list[Lot] = []
+        self.own: Any = 0
+        self.index: dict[str, deque[tuple[Lot, tuple[int, ...]]]] = {}
+        self._indexed: dict[Lot, int] = {}
+
+    @property
+    def lots(self) -> list[Lot]:
+        return self.spares if self.request is None else [self.request, *self.spares]
+
+    def open(self, count: int | None) -> Lot:
+        """Start the next round. Columns that no run needs are left out."""
+        loop = self.loop
+        larger = count is not None and count > loop.sizes.offspring and not self.spares
+        request = loop.ask(count if larger else None)
+        places, needed = request.points, request.needed
+        if needed is not None:
+            columns = np.atleast_2d(needed).any(axis=0)
+            places, needed = places[..., columns, :], needed[..., columns]
+        self.request = Lot(self.space.shown(places, loop), places, needed)
+        return self.request
+
+    def issue(self, count: int | None) -> tuple[Array, Array]:
+        """`count` points and which are needed: by default the rest of the round, or else λ more."""
+        loop, lot, points, masks = self.loop, self.lots[0], [], []
+        left = count or lot.points.shape[-2] - lot.issued or loop.sizes.offspring
+        while left:
+            if lot.issued == lot.points.shape[-2]:
+                lot = self.lots[-1]
+            if lot.issued == lot.points.shape[-2]:
+                spare = sum(lot.issued for lot in self.spares)  # Lots that double stay few.
+                with np.errstate(all="ignore"):
+                    drawn = loop.sample(max(left, loop.sizes.offspring, spare))
+                lot = Lot(self.space.shown(drawn.points, loop), drawn.points, None, drawn)
+                self.spares.append(lot)
+            rows = slice(lot.issued, min(lot.points.shape[-2], lot.issued + left))
+            lot.issued, left = rows.stop, left - (rows.stop - rows.start)
+            points.append(lot.points[..., rows, :])
+            masks.append(
+                np.ones(points[-1].shape[:-1], bool)
+                if lot.needed is None
+                else lot.needed[..., rows]
+            )
+        return np.concatenate(points, axis=-2), np.concatenate(masks, axis=-1)
+
+    def update_index(self) -> None:
+        """Enter the points that are out under their key, and under that of their float32 form."""
+        for lot in self.lots:
+            first, self._indexed[lot] = self._indexed.get(lot, 0), lot.issued
+            cast = _as_float32(lot.points[..., first : lot.issued, :])
+            for *row, column in np.argwhere(lot.open()[..., first : lot.issued]).tolist():
+                where, run = (*row, first + column), int(self.loop.runs[tuple(row)])
+                for name in {key(run, lot.points[where]), "~" + key(run, cast[(*row, column)])}:
+                    self.index.setdefault(name, deque()).append((lot, where))
+
+    def take(self, name: str, point: Array, outcome: Array) -> bool:
+        """Give an outcome to the earliest point that is out under a key, if there is one."""
+        for waiting in (self.index.get(name), self.index.get("~" + name)):
+            while waiting:
+                lot, where = waiting.popleft()
+                if lot.told is None or not lot.told[where]:
+                    lot.fill(where, point, outcome)
+                    return True
+        return False
+
+    def is_expecting(self) -> bool:
+        """Whether more points are out than the user has made up for with points of their own."""
+        out = sum(lot.open()[..., : lot.issued].sum(axis=-1) for lot in self.lots)
+        return bool(np.any(out > self.own))
+
+    def has_enough(self) -> bool:
+        """Whether every run has a generation's worth of outcomes, in whatever way they came."""
+        told = sum(lot.told.sum(axis=-1) for lot in self.lots if lot.told is not None)
+        size = max(self.loop.sizes.offspring, self.request.points.shape[-2] if self.request else 0)
+        return bool(np.all(told + self.own >= size))
+
+    @np.errstate(all="ignore")
+    def gathered(self) -> Population | None:
+        """All the points that were told, with their outcomes for values."""
+        if not (lots := [lot for lot in (*self.lots, *self.foreign) if lot.told is not None]):
+            return None
+        told = np.concatenate([lot.told for lot in lots], axis=-1)
+        # The runs of a loop need equally many points.
+        rows = np.argsort(~told, kind="stable")[..., : told.sum(axis=-1).min()]
+        populations = (
+            self._drawn(lot).with_values(self.space.signed(lot.outcomes)) for lot in lots
+        )
+        return reduce(Population.join, populations).take(rows) if rows.size else None
+
+    def _drawn(self, lot: Lot) -> Population:
+        loop, count = self.loop, lot.places.shape[-2]
+        if lot.drawn is not None:
+            return lot.drawn
+        if loop.offspring is not None and np.array_equal(lot.places, loop.offspring.points):
+            return loop.offspring
+        # Fresh draws lend the traits that the parts expect.
+        return (
+            loop.sample(max(count, loop.sizes.offspring))
+            .rows(0, count)
+            .injected(loop.model, lot.places)
+        )
+
+
+class Pending(tree.Stateful):
+    """Hands out the points of all loops, matches what comes back, and decides when to learn.
+
+    A generation ends when all that was asked has been told. While points are out it ends at the
+    next ask, if it has enough outcomes by then; the missing ones join a later generation. Asked
+    points enter the archive round by round in the order asked, so the order of telling changes
+    nothing. `last` is the last ask, which is `whole` if it is each loop's request and all that is out.
+    """
+
+    saved = ("open", "last", "needed", "whole", "begun", "late", "filler")
+
+    def __init__(self, search: Search, archive: Archive, space: Space) -> None:
+        self.search, self.archive, self.space = search, archive, space
+        self.open = [OpenGeneration(loop, space) for loop in search.loops]
+        self.last: Array = np.empty(0)
+        self.needed: Array | None = None
+        self.whole = self.begun = False
+        self.late: dict[str, int] = {}
+        self.filler = np.zeros(len(search.seeds), dtype=int)
+        self.onlooker: Callable[[Generation], None] | None = None
+
+    def restored(self) -> None:
+        fresh = (OpenGeneration(loop, self.space) for loop in self.search.loops)
+        self.open = list(map(tree.restore, fresh, self.open))
+
+    def prepare(self, count: int | None) -> Array:
+        """Give each loop a request that needs a point, and return the first loop's."""
+        if not self.begun:
+            self.begun = True
+            for (
+                one
+            ) in self.open:  # Points that have chosen the start could shrink the model at once.
+                one.foreign, one.own = [] if _are_enough(one) else one.foreign, 0
+        for one in self.open:
+            if one.request is not None or one.spares:
+                self._close(one)
+        for one in self.open:
+            if one.request is None and not one.open(count).points.size:
+                self._answer(one)
+                return self.prepare(count)
+        return self.open[0].lots[0].points
+
+    def ask(self, count: int | None) -> Array:
+        """The next points, which are shared with the lots: do not change them."""
+        self.prepare(count)
+        pieces: list[tuple[Array, Array | None]] = []
+        self.whole = True
+        for one in self.open:
+            lot: Any = one.request
+            if lot.issued or one.spares or (count and count != lot.points.shape[-2]):
+                pieces.append(one.issue(count))
+                self.whole = False
+            else:
+                lot.issued = lot.points.shape[-2]
+                pieces.append((lot.points, lot.needed))
+        self.last, self.needed = (
+            self._stacked(pieces) if self.search.batch else (pieces[0][0], None)
+        )
+        return self.last
+
+    def is_last_ask(self, points: Any) -> bool:
+        """Whether the points are all that is out, in order, so that none needs to be looked up."""
+        return self.whole and type(points) is np.ndarray and _identical(points, self.last)
+
+    def tell_last_ask(self, outcomes: Array) -> None:
+        self.whole = False
+        if self.needed is not None:
+            self.filler[:] = 0
+        for one in self.open:
+            lot: Any = one.request
+            alone = len(self.open) == 1 and one.loop.runs.ndim == outcomes.ndim - 2
+            lot.outcomes = outcomes if alone else outcomes[one.loop.runs, : lot.issued]
+            self._answer(one)
+
+    def tell(self, points: Array, outcomes: Array) -> None:
+        """Take any points, and learn wherever nothing more is expected."""
+        whole, self.whole = self.whole, False
+        if whole and not self.search.batch and _identical(points, self.last[: len(points)]):
+            self.open[0].lots[0].fill(slice(len(points)), points, outcomes)
+        else:
+            self._match(*(rows.reshape(-1, *rows.shape[-2:]) for rows in (points, outcomes)))
+        if not self.begun:
+            self._start_warm()
+        for one in self.open:
+            if self.begun and not one.is_expecting():
+                self._close(one)
+
+    def out(self) -> list[Array]:
+        """For each run, the points of the open generation that are out."""
+        found = [np.empty((0, self.space.n))] * len(self.filler)
+        for one in self.open:
+            for lot in one.lots:
+                out, points = lot.open()[..., : lot.issued], lot.points[..., : lot.issued, :]
+                for row, run in each_run(one.loop.runs):
+                    found[run] = np.concatenate((found[run], points[row][out[row]]))
+        return found
+
+    def all_told(self) -> Archive:
+        """A copy of the archive, with the outcomes of the open rounds too."""
+        archive = self.archive.copy()
+        for one in self.open:
+            for lot in [lot for lot in one.lots if lot.told is not None]:
+                archive.add(one.loop.runs, lot.points.copy(), lot.outcomes.copy(), lot.told.copy())
+        archive.settle()
+        return archive
+
+    def _match(self, points: Array, outcomes: Array) -> None:
+        x0 = np.atleast_2d(self.space.x0)
+        fillers = (x0, _as_float32(x0)) if self.filler.any() else ()
+        foreign, own = np.zeros((2, *points.shape[:2]), bool)
+        for one in self.open:
+            one.update_index()
+            runs = one.loop.runs
+            for run in runs.reshape(-1).tolist():
+                for column, point in enumerate(points[run]):
+                    if one.take(name := key(run, point), point, outcomes[run, column]):
+                        continue
+                    if self.filler[run] and any((point == x[run]).all() for x in fillers):
+                        self.filler[run] -= 1
+                        continue
+                    foreign[run, column], own[run, column] = (
+                        True,
+                        not (out := self.late.pop(name, 0)),
+                    )
+                    if out > 1:
+                        self.late[name] = out - 1
+            if (columns := np.atleast_2d(foreign[runs]).any(axis=0)).any():
+                rows = points[runs][..., columns, :]
+                lot = Lot(rows, self.space.inward(rows, one.loop.center[..., None, :]))
+                lot.told, lot.outcomes = (
+                    foreign[runs][..., columns],
+                    outcomes[runs][..., columns, :],
+                )
+                self._file(one.loop, lot, lot.told)
+                one.foreign.append(lot)
+                one.own = one.own + own[runs].sum(axis=-1)
+
+    def _file(self, loop: Loop, lot: Lot, real: Array | None) -> None:
+        self.archive.add(loop.runs, lot.points, lot.outcomes, real)
+        if loop.usual.recalls:
+            rows = slice(None) if real is None else real & self.space.allows(lot.points)
+            self.archive.place(int(loop.runs), lot.places[rows], lot.outcomes[rows])
+
+    def _close(self, one: OpenGeneration) -> None:
+        if one.request is not None and not one.request.open().any():
+            self._answer(one)
+        elif one.has_enough():
+            extra = self._extra(one)
+            self._ended(one, self.search.learn(one.loop, extra))  # type: ignore[arg-type]
+
+    def _answer(self, one: OpenGeneration) -> None:
+        """Give the recipe the outcomes of its round."""
+        loop, lot, one.request = one.loop, one.request, None
+        assert lot is not None
+        outcomes = lot.outcomes
+        if lot.points.size:
+            self._file(loop, lot, lot.needed)
+            outcomes = self.space.signed(outcomes) if self.space.constrained else outcomes
+        if lot.needed is not None or outcomes is None:
+            needed = loop.request.real  # type: ignore[union-attr]
+            outcomes, some = np.zeros((*needed.shape, 1 + len(self.space.equal))), outcomes
+            outcomes[needed] = some[lot.needed] if lot.points.size else 0
+        extra = (lambda: self._extra(one)) if one.spares or one.foreign else None
+        if generation := self.search.tell(loop, outcomes, extra):
+            self._ended(one, generation)
+
+    def _extra(self, one: OpenGeneration) -> Population | None:
+        """What else was told, as a generation ends. The points that are still out become late."""
+        for lot in one.lots:
+            if lot.told is not None:
+                self._file(one.loop, lot, lot.told)
+            for *row, column in np.argwhere(lot.open()[..., : lot.issued]).tolist():
+                name = key(int(one.loop.runs[tuple(row)]), lot.points[(*row, column)])
+                self.late[name] = self.late.get(name, 0) + 1
+        if len(self.late) > 2 * MOST_LATE:
+            self.late = dict(list(self.late.items())[-MOST_LATE:])
+        return one.gathered()
+
+    def _ended(self, one: OpenGeneration, generation: Generation) -> None:
+        """Open the next generation for the loop, or for those that have taken its runs."""
+        if self.onlooker is not None:
+            self.onlooker(generation)
+        if one.request or one.spares or one.foreign or one.index or generation.reasons:
+            known = {id(other.loop): other for other in self.open if other is not one}
+            self.open = [
+                known.get(id(loop)) or OpenGeneration(loop, self.space)
+                for loop in self.search.loops
+            ]
+
+    @np.errstate(all="ignore")
+    def _start_warm(self) -> None:
+        """Keep the best points, and begin each run at the best one that is not far from the rest."""
+        centers = np.empty((len(self.filler), self.search.n))
+        if not all(map(_are_enough, self.open)):
+            return
+        for one in self.open:
+            points, outcomes = (
+                np.concatenate([getattr(lot, name) for lot in one.foreign], -2)
+                for name in ("points", "outcomes")
+            )
+            rows = np.lexsort(
+                (outcomes[..., 0], self.space.excess(outcomes), np.isnan(outcomes[..., 0]))
+            )
+            rows = rows[..., : max(FEWEST_EARLIER, one.loop.sizes.offspring), None]
+            points, outcomes = (np.take_along_axis(each, rows, -2) for each in (points, outcomes))
+            best = self.space.inward(points)
+            one.foreign = [
+                Lot(points, best, told=np.ones(best.shape[:-1], bool), outcomes=outcomes)
+            ]
+            distance = np.abs(best - np.median(best, axis=-2, keepdims=True)).max(axis=-1)
+            fit = distance <= OUTLIER * np.median(distance, axis=-1, keepdims=True)
+            fit &= outcomes[..., 0] < np.inf
+            chosen = np.take_along_axis(best, fit.argmax(axis=-1)[..., None, None], -2)[..., 0, :]
+            centers[one.loop.runs] = np.where(fit.any(axis=-1)[..., None], chosen, one.loop.center)
+        if not all((centers[one.loop.runs] == one.loop.center).all() for one in self.open):
+            self.search.begin_at(centers, self.space.sigma)
+            self.restored()
+
+    def _stacked(self, pieces: list[tuple[Array, Array | None]]) -> tuple[Array, Array | None]:
+        """The loops' points as one array, with x0 as filler."""
+        if len(pieces) == 1 and pieces[0][1] is None and pieces[0][0].ndim == 3:
+            return pieces[0]
+        filler = self.space.x0[:, None, :]
+        points = np.repeat(filler, max(rows.shape[-2] for rows, _ in pieces), axis=1)
+        needed = np.zeros(points.shape[:-1], bool)
+        for one, (rows, mask) in zip(self.open, pieces, strict=True):
+            where = one.loop.runs, slice(rows.shape[-2])
+            points[where], needed[where] = rows, True if mask is None else mask
+        self.filler += (~needed).sum(axis=-1)
+        return (
+            (points, None)
+            if needed.all()
+            else (np.where(needed[..., None], points, filler), needed)
+        )
+
+
+def _are_enough(one: OpenGeneration) -> bool:
+    return bool(np.all(one.own >= max(FEWEST_EARLIER, one.loop.sizes.offspring)))
+
+
+def _identical(points: Array, asked: Array) -> bool:
+    """Up to 10,000 numbers, two arrays are quicker to compare as bytes."""
+    if points.shape != asked.shape or points.dtype != asked.dtype:
+        return False
+    return points.tobytes() == asked.tobytes() if points.size < 10_000 else in_all(points == asked)
+
+
+@np.errstate(all="ignore")
+def _as_float32(points: Array) -> Array:
+    return points.astype(np.float32).astype(float)

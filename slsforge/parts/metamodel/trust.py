@@ -1,0 +1,82 @@
+"""When a local model should leave the search to the recipe's other answers, and for how long."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from slsforge.core.generation import Moment
+from slsforge.core.model import Array
+from slsforge.parts.metamodel.kernel import Regression
+
+SUSPECT, TOO_MUCH = 0.3, 0.68
+"""The doubt from which noise is tested for, and from which the model rests."""
+IDLE = 3
+"""The generations without a gain that make a doubtful model suspect noise."""
+MEMORY, FIRST_REST = 3, 6
+"""In generations per variable: how long a rank error counts, and the first rest. Each rest is
+twice as long as the last."""
+LOUD = 0.1
+"""The noise, as a share of the differences nearby, from which no model can interpolate."""
+FINISHED, NARROW, WAY_OUT = 1e-7, 0.02, 0.05
+"""If the model fails at a step between 1e-7 and 0.02 of the largest so far, the search is probably
+on a ridge. It should go on from 0.05 of the largest step."""
+
+
+class Trust(NamedTuple):
+    """The recent step sizes, and the generation in which the model `resumes` after its `rests`.
+
+    `doubt` is the recent rank error: 0 for none, and 1 for guessing. `idle` counts the generations
+    since the last gain. `noise` is the difference between two values of one point, once measured.
+    `useful_step` and `on_a_ridge` are the signals of a model that has just lost its trust.
+    """
+
+    steps: Array
+    resumes: float
+    rests: int = 0
+    doubt: float = 0.0
+    idle: int = 0
+    noise: float | None = None
+    widest: float = 0.0
+    useful_step: float | None = None
+    on_a_ridge: bool = False
+
+
+def rank_error(model: Regression, guesses: Array, values: Array) -> float:
+    """The share of the points nearby that lie on the wrong side of a guess; ∞ on a plateau."""
+    if (values == model.values[model.best]).any():
+        return math.inf
+    wrong = (model.values < values[:, None]) != (model.warped < guesses[:, None])
+    return float(np.where(np.isfinite(values), wrong.dot(model.nearness), 1).sum()) / len(values)
+
+
+def suspects_noise(trust: Trust) -> bool:
+    """A lucky value is never beaten, and the search would shrink around it."""
+    return trust.noise is None and trust.idle >= IDLE and trust.doubt > SUSPECT
+
+
+def judge(trust: Trust, error: float, gained: bool, gap: float, moment: Moment) -> Trust:
+    """The trust after a generation in which the model was at work.
+
+    A model that fails shrinks the step for nothing, so it was last of use at the largest recent one.
+    """
+    memory, step = MEMORY * moment.sizes.n, float(moment.model.step)
+    trust = trust._replace(
+        steps=np.append(trust.steps, step)[-memory:],
+        doubt=trust.doubt + (min(1, 2 * error) - trust.doubt) / memory,
+        idle=0 if gained else trust.idle + 1,
+        widest=max(trust.widest, step),
+    )
+    recent = float(trust.steps.max())
+    if LOUD * gap < (trust.noise or 0):
+        return trust._replace(resumes=math.inf, useful_step=recent)
+    if trust.doubt <= TOO_MUCH and error < math.inf:
+        return trust
+    if error < math.inf and FINISHED < recent / trust.widest < NARROW:
+        return trust._replace(resumes=math.inf, useful_step=WAY_OUT * trust.widest, on_a_ridge=True)
+    return resting(trust, moment)._replace(useful_step=recent)
+
+
+def resting(trust: Trust, moment: Moment) -> Trust:
+    resumes = moment.number + FIRST_REST * moment.sizes.n * 2 ** min(30, trust.rests)
+    return Trust(trust.steps[:0], resumes, trust.rests + 1, TOO_MUCH / 2, widest=trust.widest)
