@@ -155,9 +155,11 @@ def _read(given: Any, name: str, n: int) -> Constraint:
 
 
 def _from_dict(given: Mapping[str, Any], name: str) -> Constraint:
-    for key in given:
-        if key not in (keys := ("type", "fun", "args", "jac")):
-            raise ValueError(f"{name}: {unknown('key', key, keys)}")
+    """As in SLSQP, other keys are ignored, unless one may be a required key that is misspelt."""
+    missing = {"type", "fun"} - given.keys()
+    others = [key for key in given if key not in ("type", "fun", "args", "jac")]
+    if missing and others:
+        raise ValueError(f"{name}: {unknown('key', others[0], missing)}")
     kind = str(given.get("type")).lower()
     if kind not in ("eq", "ineq"):
         raise ValueError(
@@ -167,5 +169,5 @@ def _from_dict(given: Mapping[str, Any], name: str) -> Constraint:
     if not callable(given.get("fun")):
         raise TypeError(f'The "fun" of {name} must be a function, not {shown(given.get("fun"))}.')
     high, args = 0.0 if kind == "eq" else np.inf, given.get("args", ())
-    args = tuple(args) if isinstance(args, tuple | list) else (args,)
+    args = tuple(args) if np.iterable(args) else (args,)
     return Constraint(np.zeros(1), np.full(1, high), None, given["fun"], args)
