@@ -98,8 +98,8 @@ def _pairs(bounds: Any, n: int) -> Array:
                 f"[(low, high)] * {n}; for two lists, scipy.optimize.Bounds(lows, highs)."
             )
         low, high = (
-            -np.inf if pair[0] is None else pair[0],
-            np.inf if pair[1] is None else pair[1],
+            -np.inf if pair[0] is None else np.squeeze(pair[0]),
+            np.inf if pair[1] is None else np.squeeze(pair[1]),
         )
         if i == n:
             raise ValueError(f"{wanted}, but goes on with ({low}, {high}) for a variable {i}.")
