@@ -2,13 +2,15 @@
 
 The study holds no optimiser. Each trial has a record of what was told and asked for it, and of
 the trial before it. A sampler that meets records it has not made repeats them, and so stands
-where their maker stood: after a reload, or beside other processes.
+where their maker stood: after a reload, or beside other processes. Optuna copies a trial with its
+record, so a record also names its study and trial, and counts nowhere else.
 """
 
 import bisect
 import hashlib
 import math
 import threading
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,6 +33,7 @@ from slsforge.optimize.optimizer import Optimizer
 
 RECORD = "slsforge:1"
 """The system attribute of a trial that holds its record, with the version of the format."""
+Records = dict[int, dict[str, Any]]  # By the number of their trial.
 
 
 class OptunaSampler(BaseSampler):
@@ -64,11 +67,11 @@ class OptunaSampler(BaseSampler):
     def _forget(self) -> None:
         self._lock = threading.Lock()
         self._chain: _Chain | None = None
-        self._shared: _Shared | None = None
+        self._index: _Index | None = None
         self._own: set[int] = set()
 
     def __getstate__(self) -> dict[str, Any]:
-        rebuilt = ("_lock", "_chain", "_shared", "_own")
+        rebuilt = ("_lock", "_chain", "_index", "_own")
         return {key: value for key, value in vars(self).items() if key not in rebuilt}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -96,9 +99,12 @@ class OptunaSampler(BaseSampler):
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, Any]:
         self._raise_error_if_multi_objective(study)
         with self._lock:
-            if self._shared is None or self._shared.home != _home(study):
-                self._shared = _Shared(_home(study))
-            return self._shared.distributions(_trials(study))
+            return self._index_of(study).distributions(_trials(study))
+
+    def _index_of(self, study: Study) -> "_Index":
+        if self._index is None or self._index.home != _home(study):
+            self._index, self._chain = _Index(_home(study)), None
+        return self._index
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, Any]
@@ -107,15 +113,17 @@ class OptunaSampler(BaseSampler):
             return {}
         with self._lock:
             trials = _trials(study)
-            chain = self._caught_up(study, trials, search_space)
+            records = self._index_of(study).records(study.study_name, trials)
+            chain = self._caught_up(study, trials, records, search_space)
             # Other processes may be drawing for the trials just before: leave them their points.
             ahead = sum(
                 other.state == TrialState.RUNNING
-                and RECORD not in other.system_attrs
+                and other.number not in records
                 and other.number not in self._own
                 for other in trials[max(chain.seen + 1, trial.number - 64) : trial.number]
             )
             record: dict[str, Any] = {
+                "trial": [study.study_name, trial.number],
                 "search": chain.search,
                 "seed": chain.seed,
                 "after": chain.head,
@@ -124,26 +132,22 @@ class OptunaSampler(BaseSampler):
                 "asked": ahead + 1,
             }
             self._chain = None  # An interrupt must not leave a chain that the study does not hold.
-            record["point"] = chain.extend(trial.number, record, trials)
+            record["point"] = chain.extend(trial.number, record, trials, records)
             study._storage.set_trial_system_attr(trial._trial_id, RECORD, record)
             self._chain = chain
         return chain.coding.decode(record["point"])
 
     def _caught_up(
-        self, study: Study, trials: list[FrozenTrial], space: dict[str, Any]
+        self, study: Study, trials: list[FrozenTrial], records: Records, space: dict[str, Any]
     ) -> "_Chain":
         """The longest chain of records for this recipe and space, followed to its end."""
         described = [(name, distribution_to_json(each)) for name, each in sorted(space.items())]
         parts = [part.to_data() for part in self.recipe.parts.values()]
         text = repr((parts, sorted(self.x0.items()), self.sigma0, described))
         search = hashlib.sha256(text.encode()).hexdigest()[:16]
-        records = {t.number: t.system_attrs[RECORD] for t in trials if RECORD in t.system_attrs}
         ends = [(r["length"], number) for number, r in records.items() if r["search"] == search]
         last = max(ends)[1] if ends else None
-
-        chain = self._chain
-        if chain is not None and (chain.home != _home(study) or chain.search != search):
-            chain = None
+        chain = self._chain if self._chain and self._chain.search == search else None
         missed = []
         while last is not None and (chain is None or last != chain.head):
             missed.append(last)
@@ -153,7 +157,7 @@ class OptunaSampler(BaseSampler):
             chain = _Chain(self, study, space, search, seed)
         self._chain = None
         for number in reversed(missed):
-            chain.extend(number, records[number], trials)
+            chain.extend(number, records[number], trials, records)
         return chain
 
 
@@ -166,15 +170,31 @@ def _home(study: Study) -> tuple[Any, int]:
     return study._storage, study._study_id
 
 
-class _Shared:
-    """The parameters that all completed trials have. It looks at each trial once."""
+class _Index:
+    """What has been read from a study's trials, so that it need not be read for every draw."""
 
     def __init__(self, home: tuple[Any, int]) -> None:
         self.home = home
         self._seen: set[int] = set()
         self._found: dict[str, Any] = {}
+        self._records: Records = {}
+
+    def records(self, study_name: str, trials: list[FrozenTrial]) -> Records:
+        """The records that can be repeated: those made here, with all that they refer to."""
+        unread = (trials[number] for number in set(range(len(trials))) - self._records.keys())
+        new = {t.number: t.system_attrs[RECORD] for t in unread if RECORD in t.system_attrs}
+        for number, record in sorted(new.items(), key=lambda item: item[1]["length"]):
+            before = self._records.get(record["after"], {**record, "length": 0})
+            if (
+                record.get("trial") in ([study_name, number], None)  # The format lets it be absent.
+                and (record["search"], record["length"]) == (before["search"], before["length"] + 1)
+                and all(k < len(trials) and trials[k].state.is_finished() for k in record["told"])
+            ):
+                self._records[number] = record
+        return self._records
 
     def distributions(self, trials: list[FrozenTrial]) -> dict[str, Any]:
+        """The parameters that all completed trials have."""
         for number in set(range(len(trials))) - self._seen:
             if trials[number].state == TrialState.COMPLETE:
                 own = trials[number].distributions
@@ -192,7 +212,7 @@ class _Chain:
     def __init__(
         self, sampler: OptunaSampler, study: Study, space: dict[str, Any], search: str, seed: int
     ) -> None:
-        self.home, self.search, self.seed = _home(study), search, seed
+        self.search, self.seed = search, seed
         self.space, self.coding = space, Coding(space)
         self.head: int | None = None
         self.length, self.seen = 0, -1
@@ -200,7 +220,10 @@ class _Chain:
         self._scores = _Scores(-1 if study.direction == StudyDirection.MAXIMIZE else 1)
         top, integer = self.coding.top, self.coding.integer
         for name, value in sampler.x0.items():
-            if name in space and not space[name]._contains(space[name].to_internal_repr(value)):
+            if name not in space:
+                reason = f"the recipe searches only {', '.join(sorted(space))}"
+                warnings.warn(f"x0 has {shown(name)}, which is ignored: {reason}.", stacklevel=2)
+            elif not space[name]._contains(space[name].to_internal_repr(value)):
                 raise ValueError(f"x0 has {name} = {shown(value)}, outside {space[name]}.")
         self._start = self.coding.encode(sampler.x0, (top / 2).tolist())
         self._optimizer = Optimizer(
@@ -216,20 +239,20 @@ class _Chain:
         numbers = sorted(set(range(len(trials))) - self._told)
         return [number for number in numbers if trials[number].state.is_finished()]
 
-    def extend(self, number: int, record: dict[str, Any], trials: list[FrozenTrial]) -> list[float]:
+    def extend(
+        self, number: int, record: dict[str, Any], trials: list[FrozenTrial], records: Records
+    ) -> list[float]:
         """Tell and ask as a record says, and return the last point asked."""
         self._told.update(record["told"])
-        placed = [(self._point(trials[told]), trials[told]) for told in record["told"]]
-        placed = [(point, trial) for point, trial in placed if point is not None]
-        if placed:
+        placed = [(self._point(trials[k], records.get(k, {})), trials[k]) for k in record["told"]]
+        if placed := [(point, trial) for point, trial in placed if point is not None]:
             points, finished = zip(*placed, strict=True)
             self._optimizer.tell(np.array(points, dtype=float), self._scores.of(finished))
         self.head, self.length, self.seen = number, self.length + 1, max(self.seen, number)
         return [self._optimizer.ask(1) for _ in range(record["asked"])][-1][0].tolist()
 
-    def _point(self, trial: FrozenTrial) -> list[float] | None:
+    def _point(self, trial: FrozenTrial, record: dict[str, Any]) -> list[float] | None:
         """Where a trial was: as drawn, but for parameters that were fixed or drawn otherwise."""
-        record = trial.system_attrs.get(RECORD, {})
         parameters = {
             name: value
             for name, value in trial.params.items()
@@ -270,8 +293,7 @@ class _Scores:
             step = trial.last_step or 0
             report = self._sign * trial.intermediate_values.get(step, math.nan)
             return (2,) if math.isnan(report) else (1, -step, report)
-        # Trials have constraints from Optuna 5 on.
-        violation = sum(max(0, value) for value in getattr(trial, "constraints", {}).values())
+        violation = sum(max(0, value) for value in trial.constraints.values())
         return (0, violation) if violation and trial.state == TrialState.COMPLETE else ()
 
     def _behind(self, key: tuple[float, ...]) -> float:

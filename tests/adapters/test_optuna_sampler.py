@@ -1,3 +1,4 @@
+import copy
 import json
 import math
 import pickle
@@ -86,7 +87,6 @@ def test_pruned_trials_show_the_way():
     assert study.trials[-1].intermediate_values[0] < 0.02
 
 
-@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="needs Optuna 5")
 def test_infeasible_trials_rank_behind():
     def objective(trial):
         value = bowl(trial)
@@ -165,3 +165,95 @@ def test_the_start_and_its_checks():
         sf.OptunaSampler(sigma0=30)
     with pytest.raises(ValueError, match="multi-objective"):
         study_of(directions=["minimize"] * 2).optimize(lambda t: (bowl(t), 0), n_trials=2)
+
+
+SUBSETS = {
+    "all": lambda trials: trials,
+    "the first": lambda trials: trials[:8],
+    "the last": lambda trials: trials[8:],
+    "all but the first": lambda trials: trials[1:],
+    "all but one": lambda trials: trials[:5] + trials[6:],
+    "every other": lambda trials: trials[::2],
+    "the best": lambda trials: sorted(trials, key=lambda trial: trial.value)[:7],
+    "twice": lambda trials: trials * 2,
+}
+
+
+def without_records(trials):
+    bare = copy.deepcopy(trials)
+    for trial in bare:
+        trial.system_attrs = {}
+    return bare
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_trials_of_another_study_count_as_points_of_ones_own(seed):
+    source = study_of(seed=seed)
+    source.optimize(mixed, n_trials=16)
+
+    def continued(trials, earlier):
+        study = study_of(seed=seed)
+        study.optimize(mixed, n_trials=earlier)
+        study.add_trials(trials)
+        study.optimize(mixed, n_trials=4)
+        return drawn(study)
+
+    for name, subset in SUBSETS.items():
+        trials, earlier = subset(source.trials), 3 * (seed % 2)
+        assert continued(trials, earlier) == continued(without_records(trials), earlier), name
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_search_starts_from_added_trials(seed):
+    source = study_of(seed=seed)
+    study = optuna.create_study(sampler=sf.OptunaSampler(sigma0=0.01, seed=seed))
+    source.optimize(bowl, n_trials=120)
+    study.add_trials(source.trials[-20:])
+    study.optimize(bowl, n_trials=6)
+    # A search from the middle of the ranges would have values of about 5.
+    assert max(trial.value for trial in study.trials[-6:]) < 1
+
+
+@pytest.mark.parametrize("subset", SUBSETS.values(), ids=SUBSETS)
+def test_added_trials_may_come_from_a_study_of_the_same_name(subset):
+    source, study = study_of(study_name="s"), study_of(study_name="s")
+    source.optimize(bowl, n_trials=4)
+    # Drawn in reverse, the records refer to later trials, which a subset may lack.
+    for trial in reversed([source.ask() for _ in range(12)]):
+        source.tell(trial, bowl(trial))
+    study.add_trials(subset(source.trials))
+    study.optimize(bowl, n_trials=150)
+    assert study.best_value < 0.02
+
+
+def test_a_study_with_added_trials_reloads_and_moves_to_another_storage(tmp_path):
+    source, url = study_of(), f"sqlite:///{tmp_path / 'study.db'}"
+    source.optimize(bowl, n_trials=12)
+    storage = optuna.storages.InMemoryStorage()
+    study = study_of(storage=storage, study_name="s")
+    study.add_trials(source.trials[3:])
+    study.optimize(bowl, n_trials=8)
+    optuna.copy_study(from_study_name="s", from_storage=storage, to_storage=url)
+    again = optuna.load_study(study_name="s", storage=url, sampler=sf.OptunaSampler())
+    for each in (study, again):
+        each.optimize(bowl, n_trials=8)
+    assert drawn(again) == drawn(study)
+
+
+@pytest.mark.parametrize("name", ["rat", "fixed"])
+def test_a_name_in_x0_that_is_not_searched_gets_one_warning(name):
+    study = optuna.create_study(sampler=sf.OptunaSampler(x0={name: 0, "depth": 5}))
+    with pytest.warns(UserWarning, match=f"x0 has '{name}'.* rate") as caught:
+        study.optimize(mixed, n_trials=5)
+    assert len(caught) == 1
+
+
+def test_records_that_name_no_trial_are_repeated_too():
+    whole, study = study_of(), study_of()
+    whole.optimize(bowl, n_trials=20)
+    stored = whole.trials[:10]
+    for trial in stored[1:]:
+        del trial.system_attrs["slsforge:1"]["trial"]
+    study.add_trials(stored)
+    study.optimize(bowl, n_trials=10)
+    assert drawn(study) == drawn(whole)
