@@ -105,12 +105,8 @@ class Loop(State):
             plain = extra is None and self.request is not None and len(self.evaluated) <= 1
             plain = plain and np.array_equal(self.request.points, offspring.points)  # type: ignore[union-attr]
             offspring = self.domain.moved(offspring, self.model, self.sizes, plain)
-        size, selected = offspring.values.shape[-1], self.sizes.selected
-        if size > self.sizes.offspring:
+        if (size := offspring.values.shape[-1]) > self.sizes.offspring:
             self.resize(*plan.counts_for(size))
-            selected = self.sizes.selected
-        elif size < self.sizes.offspring:
-            selected = plan.counts_for(size)[1]
         belief = self.belief() if plan.modelled else None
         parts, sampling = self.parts, Sampling(self, "selection", size)
         if plan.ranks:
@@ -119,7 +115,7 @@ class Loop(State):
         if plan.ranks:
             sampling.slot = "ranking"
             ranked = parts.ranking.reorder(self.states["ranking"], ranked, sampling)
-        generation = Generation(self, ranked, selected, belief)
+        generation = Generation(self, ranked, self.sizes.selected, belief)
         if "evaluation" in plan.publishing:
             generation.hear("evaluation")
         for slot in plan.before_usage:

@@ -11,7 +11,7 @@ import numpy as np
 from slsforge.core.model import Array
 from slsforge.optimize import checkpoint
 from slsforge.optimize.checkpoint import CheckpointError, PathLike
-from slsforge.optimize.optimizer import Optimizer
+from slsforge.optimize.optimizer import Optimizer, restored
 from slsforge.optimize.pending import key
 from slsforge.optimize.workers import Outcome, Problem, evaluate
 
@@ -109,13 +109,8 @@ class Checkpointer:
             return opening.startswith(file.read(len(opening)).rstrip(b"\0"))
 
     def _resumed(self, fresh: Optimizer, free: tuple[str, ...]) -> Optimizer:
-        constraints, history = self._problem.constraints, fresh.history is not None
-        try:
-            saved = Optimizer.load(self.path, constraints=constraints, history=history)
-        except CheckpointError as error:
-            if "`constraints`" not in str(error):
-                raise
-            self._refuse("a different `constraints`")
+        state = checkpoint.read(self.path)
+        saved = restored(Optimizer, state, self._problem.constraints, fresh.history is not None)
         if saved.model.center.shape != fresh.model.center.shape:
             self._refuse("another number of variables or runs")
         for name in saved.differences(fresh):
@@ -124,7 +119,7 @@ class Checkpointer:
             if name == "recipe" and saved.recipe.name not in free:
                 slots = ", ".join(saved.recipe.diff(fresh.recipe))
                 self._refuse(f'another recipe, "{saved.recipe.name}", which differs in {slots}')
-        self._unjournaled = checkpoint.read(self.path).get("unjournaled", 0)
+        self._unjournaled = state.get("unjournaled", 0)
         for line in self.journal.read_bytes().splitlines() if self.journal.exists() else ():
             with suppress(ValueError, TypeError):
                 _, number, name, value, measured = json.loads(line)

@@ -213,18 +213,13 @@ class Optimizer(tree.Stateful):
         checkpoint.write(path, self._snapshot())
 
     @classmethod
-    def load(cls, path: PathLike, *, constraints: Any = (), history: bool = False) -> "Optimizer":
-        """The optimiser in a checkpoint. No file holds functions: give `constraints` again.
-
-        With `history`, one that has recorded none so far does so from here on.
-        """
+    def load(cls, path: PathLike, *, constraints: Any = ()) -> "Optimizer":
+        """The optimiser in a checkpoint. No file holds functions: give `constraints` again."""
         state = checkpoint.read(path)
-        given = constraints
-        if not isinstance(given, Constraints):
-            given = Constraints(constraints, state["problem"]["x0"].shape[-1])
+        given = Constraints(constraints, state["problem"]["x0"].shape[-1])
         if given.each and not _same(given.limits(), state["problem"]["constraints"]):
-            raise CheckpointError(f"{path} was saved with other `constraints` than those given.")
-        return _restored(cls, state, given, history)
+            raise CheckpointError(f"{path} was saved with other constraints than those given.")
+        return restored(cls, state, given, False)
 
     def differences(self, other: "Optimizer") -> list[str]:
         """The names of the arguments in which another optimiser differs, as they took effect."""
@@ -324,9 +319,10 @@ class Optimizer(tree.Stateful):
         }
 
 
-def _restored(kind: Any, state: dict[str, Any], given: Constraints, history: bool) -> Any:
+def restored(kind: Any, state: dict[str, Any], given: Constraints, history: bool) -> Any:
+    """The optimiser in a stored state. It has the `given` constraints, if they are its own."""
     problem, x0 = dict(state["problem"]), state["problem"]["x0"]
-    if not given.each:
+    if not _same(given.limits(), problem["constraints"]):
         given = Constraints(
             [Constraint(*limits) for limits in problem["constraints"]], x0.shape[-1]
         )
@@ -347,4 +343,4 @@ def _same(one: Any, other: Any) -> bool:
 
 
 def _unpickled(kind: Any, text: str, arrays: list[Array], constraints: Any) -> Optimizer:
-    return _restored(kind, checkpoint.unpack(text, arrays), Constraints(constraints, 0), False)
+    return restored(kind, checkpoint.unpack(text, arrays), Constraints(constraints, 0), False)

@@ -33,12 +33,9 @@ class Recombined(Center):
         return np.ones((*setup.batch, setup.sizes.selected))
 
     def update(self, state: Array, generation: Generation) -> Array:
-        if self.recombination != "weighted":
-            return state
-        positive = generation.weights.positive[..., : state.shape[-1]]
-        weights = np.zeros_like(state)
-        weights[..., : positive.shape[-1]] = positive
-        return weights
+        positive = generation.weights.positive
+        weights = positive if self.recombination == "weighted" else np.ones(positive.shape[-1])
+        return np.broadcast_to(weights, (*state.shape[:-1], positive.shape[-1]))
 
     def next_center(self, state: Array, generation: Generation) -> Array:
         if self.recombination == "weighted":
