@@ -40,10 +40,14 @@ class Lines(NamedTuple):
 
 
 class Searching(NamedTuple):
-    """The test is `due` after so many evaluations of this start, whose `deviations` it uses."""
+    """The test is `due` after so many evaluations of this start, whose `deviations` it uses.
+
+    `corners` are the values so far of a test that is under way.
+    """
 
     due: float
     deviations: Array
+    corners: Array | None = None
     lines: Lines | None = None
     found: bool = False
 
@@ -76,19 +80,21 @@ class AxisSearch(TakingTurns):
             return self._trials(own, own.lines, offspring.size)
         if sampling.evaluations < own.due:
             return own, PASS
-        n = sampling.sizes.n
-        halves = np.arange(n) >> np.arange((n - 1).bit_length())[:, None] & 1
-        corners = np.vstack((np.zeros(n), np.ones(n), halves, 1 - halves))
-        points = sampling.model.center + corners * own.deviations * offspring.draws[-1]
-        return own._replace(due=math.inf), Request(points)
+        # Most functions fail at the first split, which so is tried alone.
+        return own._replace(due=math.inf, corners=None), Request(_corners(own, offspring, sampling)[:4])
 
     def answer(
         self, own: Searching, offspring: Population, values: Array, sampling: Sampling
     ) -> tuple[Searching, Request | None]:
         center, n = sampling.model.center, sampling.sizes.n
         if own.lines is None:
+            values = values if own.corners is None else np.append(own.corners, values)
+            if not _is_additive(values):
+                return own._replace(corners=None), None
+            if len(rest := _corners(own, offspring, sampling)[len(values) :]):
+                return own._replace(corners=values), Request(rest)
             start = Lines(center, float(values[0]), center, np.zeros(n))
-            return own._replace(lines=start if _is_additive(values) else None), None
+            return own._replace(corners=None, lines=start), None
         if not own.lines.due:
             lines = _noted(own.lines, values)
             if lines.due:
@@ -126,9 +132,17 @@ class AxisSearch(TakingTurns):
         return own._replace(lines=lines), Request(points)
 
 
+def _corners(own: Searching, offspring: Population, sampling: Sampling) -> Array:
+    """x and x + a + b, and then x + a and x + b for each way to split the step."""
+    n = sampling.sizes.n
+    halves = np.arange(n) >> np.arange((n - 1).bit_length())[:, None] & 1
+    corners = np.vstack((np.zeros(n), np.ones(n), np.stack((halves, 1 - halves), 1).reshape(-1, n)))
+    return sampling.model.center + corners * own.deviations * offspring.draws[-1]
+
+
 def _is_additive(values: Array) -> bool:
     """Up to rounding errors, which must be small beside the differences."""
-    excess = np.abs(values[2:].reshape(2, -1).sum(axis=0) - values[:2].sum())
+    excess = np.abs(values[2:].reshape(-1, 2).sum(axis=1) - values[:2].sum())
     return bool(excess.max(initial=0) < 1e-9 * np.ptp(values) < np.inf)
 
 

@@ -50,15 +50,8 @@ class Interpolation(Belief):
     def __init__(self, regression: kernel.Regression) -> None:
         self._model, row = regression, regression.best
         self.best = regression.points[row], float(regression.values[row])
+        self.minimum = self.best[0]
         self.maturity = min(1, len(regression.values) / (POINTS_PER_VARIABLE * len(self.best[0])))
-
-    @lazy
-    def minimum(self) -> Array:  # type: ignore[override]
-        import os
-
-        if (r := float(os.environ.get("GPMIN", 0))) and (t := self.trial(r)) is not None:
-            return t
-        return self._model.points[self._model.best]
 
     @lazy
     def gradient(self) -> Array:  # type: ignore[override]

@@ -156,16 +156,22 @@ class Fading(NamedTuple):
 
 
 class EarlyStopping(NamedTuple):
-    """For how many generations a start has been `hopeless`, and has been `resolved`.
+    """For how many generations each of three signs has held. One generation could be chance.
 
-    It is hopeless if its values spread by a small share of their way to an earlier start's, and
-    resolved if it is narrow and they agree to 13 digits. One generation could be chance.
+    A start is `hopeless` if its values spread by a small share of their way to an earlier start's.
+    It has `returned` if they close in on that value from above, to 1e-7 of their first spread.
+    It has `resolved` its minimum if it is narrow, and they agree to 13 digits.
     """
 
     hopeless: Array
+    returned: Array
     resolved: Array
 
-    def after(self, values: Array, share: float, rival: Array, narrow: Array) -> "EarlyStopping":
+    def after(
+        self, values: Array, share: float, rival: Array, narrow: Array, first: Array
+    ) -> "EarlyStopping":
         low, spread = values[0], values[3 * len(values) // 4] - values[0]
         hopeless, resolved = spread < share * (low - rival), (spread < 1e-13 * abs(low)) & narrow
-        return EarlyStopping((self.hopeless + 1) * hopeless, (self.resolved + 1) * resolved)
+        returned = narrow & (rival <= low) & (low - rival < spread) & (spread < 1e-7 * first)
+        signs = zip(self, (hopeless, returned, resolved), strict=True)
+        return EarlyStopping(*[(held + 1) * holds for held, holds in signs])

@@ -62,21 +62,21 @@ class Portfolio(IncreasingPopulation):
 
     def init(self, setup: Setup) -> Watching:  # type: ignore[override]
         none = np.zeros(setup.batch, dtype=int)[()]
-        early = None if setup.circumstances.distorted else EarlyStopping(none, none)
+        early = None if setup.circumstances.distorted else EarlyStopping(none, none, none)
         return Watching(super().init(setup), early)
 
     def update(self, state: Watching, generation: Generation) -> Watching:  # type: ignore[override]
         usual, early = super().update(state.usual, generation), state.early
         if early is not None and generation.count >= 3:
-            limits, size, ties = usual.criteria[:3]
+            limits, size, ties, _, fading, _ = usual.criteria
             narrow = (size.width < NARROW) & ties.varied
-            early = early.after(generation.values.T, self.hopeless, limits.rival, narrow)
+            early = early.after(generation.values.T, self.hopeless, limits.rival, narrow, fading.first)
         return Watching(usual, early)
 
     def reasons(self, state: Watching, generation: Generation) -> Mapping[Reason, Any]:  # type: ignore[override]
         reasons = dict(super().reasons(state.usual, generation))
         for reason, held in zip(
-            (why.LOCAL_MINIMUM, why.F_TOLERANCE), state.early or (), strict=False
+            (why.LOCAL_MINIMUM, why.RETURNED, why.F_TOLERANCE), state.early or (), strict=False
         ):
             if in_any(held >= 2):
                 reasons[reason] = (held >= 2) | reasons.get(reason, False)
@@ -101,7 +101,7 @@ class Portfolio(IncreasingPopulation):
         # The narrow start that follows a superseded one stands for both.
         seeing = [a for a in seeing if why.SUPERSEDED not in a.reasons]
         best = lowest(seeing)
-        agreeing = [a for a in seeing if a is best or agree(a, best, sigma)]
+        agreeing = [a for a in seeing if a is best or agree(a, best, sigma) or _returned(a, best)]
         local, wide = ([a for a in seeing if _is_wide(a) == kind] for kind in (False, True))
         # Starts that end at one value in different places may share a plateau wider than sigma0.
         level = min(2, sum(_on_a_level(a, best, sigma) for a in agreeing))
@@ -137,6 +137,10 @@ def _enough(attempts: Sequence[Attempt], agreeing: int, level: int) -> bool:
     stagnant = sum(why.STAGNATION in attempt.reasons for attempt in attempts)
     settled = agreeing >= 2 + level or stagnant >= 2 or len(attempts) >= 6 + 2 * level
     return settled and attempts[-1].thrifty
+
+
+def _returned(attempt: Attempt, best: Attempt) -> bool:
+    return why.RETURNED in attempt.reasons and attempt.start.notes[1] == best.value
 
 
 def _is_wide(attempt: Attempt) -> bool:

@@ -8,6 +8,7 @@ F_TOLERANCE = Reason("f-tolerance", "The values have stopped changing.", converg
 LOCAL_MINIMUM = Reason(
     "local-minimum", "The last start settled above the best value of an earlier one.", True
 )
+RETURNED = Reason("returned", "The last start came back to the best value of an earlier one.", True)
 COLLAPSED = Reason(
     "collapsed",
     "The distribution collapsed on a slope, before it reached a minimum. "
