@@ -1,6 +1,7 @@
 """Every real evaluation as it came, and the best of each run."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,11 +9,16 @@ import numpy as np
 from slsforge.core import tree
 from slsforge.core.domain import Domain
 from slsforge.core.model import Array
+from slsforge.core.runs import identical, in_all, in_any, where
 
 MEMORY = 64 * 2**20
 """The bytes past which the oldest evaluations are forgotten."""
 BLOCK = 20_000
 """How many numbers may wait to be filed: that costs far less for many lots together."""
+MOST_LOOSE = 16
+"""How many blocks are filed before the small ones are joined."""
+OVERHEAD = 1000
+"""The bytes of the objects that hold the numbers of a block."""
 MOST_RECENT = 10_000
 """How many of a run's latest evaluations its parts can read, if they fit in the memory."""
 
@@ -64,7 +70,11 @@ class Archive(tree.Stateful):
         )
         self.recent: dict[int, list[Array]] = {}
         self._waiting: dict[bytes, list[tuple[Array, Array, Array, Array | None]]] = {}
-        self._size = 0
+        self._size = self._filed = self._loose = 0
+        """The numbers that wait, the bytes of the blocks, and the blocks since the last join."""
+
+    def restored(self) -> None:
+        self._filed = sum(map(_bytes, self.blocks))
 
     def add(self, runs: Array, points: Array, outcomes: Array, real: Array | None = None) -> None:
         """Take points, (..., k, n), and their outcomes. Those outside `real` are filler."""
@@ -114,18 +124,32 @@ class Archive(tree.Stateful):
 
     def settle(self) -> None:
         """File the evaluations that wait."""
+        if not self._waiting:
+            return
         waiting, self._waiting, self._size = self._waiting, {}, 0
         for lots in waiting.values():
             block = self._block(*zip(*lots, strict=True))
             self.present = _better(self.present, self._best_of(block))
-            last = self.blocks[-1] if self.blocks else None
-            if last and last.points.size < BLOCK / 2 and np.array_equal(last.runs, block.runs):
-                pairs = zip(self.blocks.pop()[1:], block[1:], strict=True)
-                block = Block(block.runs, *(np.concatenate(pair, axis=1) for pair in pairs))
             self.blocks.append(block)
-        size = sum(map(_bytes, self.blocks)) if waiting else 0
-        while size > MEMORY and len(self.blocks) > 1:
-            size -= _bytes(self.blocks.pop(0))
+            self._filed += _bytes(block)
+            self._loose += 1
+            if self._loose == MOST_LOOSE:
+                self._join_small_blocks()
+        while self._filed > MEMORY and len(self.blocks) > 1:
+            self._filed -= _bytes(self.blocks.pop(0))
+
+    def _join_small_blocks(self) -> None:
+        """Whoever asks for the best after each lot would else leave a block for each."""
+        last, self._loose = self.blocks[-1], 0
+        small: list[Block] = []
+        while self.blocks and self.blocks[-1].points.size < BLOCK / 2:
+            if not identical(self.blocks[-1].runs, last.runs):
+                break
+            small.insert(0, self.blocks.pop())
+        if small:
+            _, *columns = zip(*small, strict=True)
+            self.blocks.append(Block(last.runs, *(np.concatenate(c, axis=1) for c in columns)))
+            self._filed -= OVERHEAD * (len(small) - 1)
 
     def _block(self, runs: Any, points: Any, outcomes: Any, masks: Any) -> Block:
         runs, real = runs[0].reshape(-1), None
@@ -133,37 +157,30 @@ class Archive(tree.Stateful):
             pairs = zip(masks, outcomes, strict=True)
             masks = [np.ones(rows.shape[:-1], bool) if m is None else m for m, rows in pairs]
             real = np.concatenate(masks, axis=-1).reshape(len(runs), -1)
-        points, outcomes = (
-            (lots[0] if len(lots) == 1 else np.concatenate(lots, axis=-2)).reshape(
-                len(runs), -1, lots[0].shape[-1]
-            )
-            for lots in (points, outcomes)
-        )
-        order = np.arange(1, points.shape[1] + 1) if real is None else real.cumsum(axis=1)
-        numbers = self.counts[runs, None] - 1 + order
+        points, outcomes = _side_by_side(points, len(runs)), _side_by_side(outcomes, len(runs))
+        order = np.arange(points.shape[1]) if real is None else real.cumsum(axis=1) - 1
+        numbers = self.counts[runs][:, None] + order
         self.counts[runs] = numbers[:, -1] + 1
-        return Block(
-            runs, points, outcomes, numbers if real is None else np.where(real, numbers, -1)
-        )
+        if real is not None:
+            numbers = np.where(real, numbers, -1)
+        return Block(runs, points, outcomes, numbers)
 
     def _best_of(self, block: Block) -> Best:
         (runs, points, outcomes, numbers), domain = block, self.domain
         if domain.confined:
             numbers = np.where(domain.allows(points), numbers, -1)
         values, excess = outcomes[..., 0], np.zeros(numbers.shape)
-        if domain.constrained or numbers.min() < 0:
+        if domain.constrained or in_any(numbers < 0):
             excess = domain.excess(outcomes)
             rows = np.lexsort((values, excess, np.isnan(values), numbers < 0))[:, 0]
         else:
-            rows = (values == np.fmin.reduce(values, 1)[:, None]).argmax(axis=1)
+            rows = (values == np.fmin.reduce(values, 1, keepdims=True)).argmax(axis=1)
         at = np.arange(len(runs)), rows
-        violation = excess[at]
+        excess = violation = excess[at]
         if domain.constrained:  # An equality may be missed by its tolerance, and still hold.
-            missed = np.abs(domain.signed(outcomes[at])[:, 1:] * domain.equal).max(
-                axis=-1, initial=0
-            )
-            violation = np.fmax(violation, missed)
-        best = Best(points[at], outcomes[at], excess[at], violation, numbers[at])
+            missed = np.abs(domain.signed(outcomes[at])[:, 1:] * domain.equal)
+            violation = np.fmax(violation, missed.max(axis=-1, initial=0))
+        best = Best(points[at], outcomes[at], excess, violation, numbers[at])
         if len(runs) == len(self.counts):
             return best
         every = Best(*(np.full((len(self.counts), *c.shape[1:]), -1, c.dtype) for c in best))
@@ -172,19 +189,30 @@ class Archive(tree.Stateful):
         return every
 
 
+def _side_by_side(lots: Sequence[Array], runs: int) -> Array:
+    """Lots of rows as one array, (runs, k, width). A single lot is not copied."""
+    rows = lots[0] if len(lots) == 1 else np.concatenate(lots, axis=-2)
+    return rows.reshape(runs, -1, rows.shape[-1])
+
+
 def _better(old: Best, new: Best) -> Best:
-    ours, theirs = old.outcome[:, 0], new.outcome[:, 0]
-    wins = np.where(new.excess == old.excess, theirs < ours, new.excess < old.excess)
-    wins = np.where(np.isnan(theirs) == np.isnan(ours), wins, np.isnan(ours))
-    return _where((wins | (old.number < 0)) & (new.number >= 0), new, old)
+    # A single run's numbers are compared as scalars, which takes a fraction of the time.
+    runs: Any = 0 if len(old.number) == 1 else slice(None)
+    ours, theirs = old.outcome[runs, 0], new.outcome[runs, 0]
+    our_excess, their_excess = old.excess[runs], new.excess[runs]
+    wins = where(their_excess == our_excess, theirs < ours, their_excess < our_excess)
+    we_failed, they_failed = ours != ours, theirs != theirs
+    wins = where(we_failed == they_failed, wins, we_failed)
+    return _where((wins | (old.number[runs] < 0)) & (new.number[runs] >= 0), new, old)
 
 
 def _where(mask: Array, new: Best, old: Best) -> Best:
-    if (count := np.count_nonzero(mask)) in (0, len(mask)):
-        return new if count else old
+    if not in_any(mask):
+        return old
+    if in_all(mask):
+        return new
     return Best(*(np.where(mask, a.T, b.T).T for a, b in zip(new, old, strict=True)))
 
 
 def _bytes(block: Block) -> int:
-    """With a kilobyte for the objects that hold the numbers."""
-    return block.points.nbytes + block.outcomes.nbytes + block.numbers.nbytes + 1000
+    return block.points.nbytes + block.outcomes.nbytes + block.numbers.nbytes + OVERHEAD

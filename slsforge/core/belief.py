@@ -14,7 +14,7 @@ class Belief:
     trusted: bool = True
     """Whether it is good enough to follow."""
     best: tuple[Array, float] | None = None
-    """Its best evaluated point and that value, if it passes through the values and does not smooth."""
+    """Its best evaluated point and that value, if it passes through the values exactly."""
     minimum: Array
     """The lowest point that it can vouch for, (n,)."""
     gradient: Array

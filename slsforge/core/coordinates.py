@@ -85,7 +85,7 @@ def sampling_in(sampling: Sampling, factor: Operator) -> Sampling:
 
 
 def proposed_behind(inner: Any, state: Any, offspring: Offspring, sampling: Sampling) -> Offspring:
-    """What the inner factor of the model's shape proposes, with its steps sent through the outer."""
+    """What the shape's inner factor proposes, with its steps sent through the outer one."""
     product: Any = sampling.model.shape
     made = inner.propose(state, offspring, sampling_in(sampling, product.inner))
     if made.steps is None or made.steps is offspring.steps:

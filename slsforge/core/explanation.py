@@ -88,7 +88,9 @@ def _idle(recipe: Recipe, n: int) -> dict[str, str]:
         why = part.no_effect(known) or part.idle_when(known)
         if not why and question(slot)[0] and "belief" in known.gives and part.no_effect(led):
             why = "it acts only while the metamodel rests or offers no curvature"
-        if why := why or (ready and getattr(ready.parts, slot).idle_at(ready.parts, ready.sizes)):
+        if not why and ready is not None:
+            why = getattr(ready.parts, slot).idle_at(ready.parts, ready.sizes)
+        if why:
             found[slot] = why
     return found
 

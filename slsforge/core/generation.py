@@ -72,8 +72,8 @@ class Moment:
     """What holds throughout a generation.
 
     `number` counts generations from 0 at each start and restart, and is the same for all runs of
-    a batch. `previous` is the last generation, ranked, or None. `published` holds the parts'
-    signals. `count` is the number of points at hand.
+    a batch. `previous` is the last generation, ranked, or None; its first `parent_count` points
+    were selected. `published` holds the parts' signals. `count` is the number of points at hand.
     """
 
     def __init__(self, loop: Any, slot: str, count: int) -> None:
@@ -81,6 +81,7 @@ class Moment:
         self.sizes: Sizes = loop.sizes
         self.number: int = loop.number
         self.previous: Population | None = loop.previous
+        self.parent_count: int = loop.selected
         self.published: dict[Any, Any] = loop.published
         self.slot, self.count, self._loop = slot, count, loop
 
@@ -98,11 +99,6 @@ class Moment:
     def fresh(self) -> int:
         """How many of the `latest` evaluations came in this generation."""
         return self._loop.placed - self._loop.marks["generation"]
-
-    @property
-    def parent_count(self) -> int:
-        """How many of the first points of `previous` were selected."""
-        return self._loop.selected
 
     def latest(self, count: int) -> tuple[Array, Array]:
         """The points and values of this start's last evaluations in the archive, newest first."""
@@ -180,11 +176,13 @@ class Generation(Moment):
     def __init__(
         self, loop: Any, ranked: Population, selected_count: int, belief: Belief | None
     ) -> None:
-        Moment.__init__(self, loop, "", ranked.values.shape[-1])
+        count = ranked.values.shape[-1]
+        Moment.__init__(self, loop, "", count)
         self.published, self.states = self.published.copy(), loop.states.copy()
         self.runs: Array = loop.runs
         self.belief = belief if belief is not None and belief.trusted else None
-        self.population, self.selected_count = ranked, min(selected_count, self.count)
+        self.population = ranked
+        self.selected_count = selected_count if selected_count < count else count
         self.points, self.values, self.traits = ranked.points, ranked.values, ranked.traits
         self.steps, self.draws = ranked.steps, ranked.draws
         self._shared: dict[Any, Any] = {}
@@ -198,7 +196,8 @@ class Generation(Moment):
         self.slot, plan, states = slot, self._loop.plan, self.states
         if slot in plan.updating:
             states[slot] = plan.updating[slot](states[slot], self)
-            self.hear(slot)
+            if slot in plan.publishing:
+                self.hear(slot)
         return states[slot]
 
     def hear(self, slot: str) -> None:

@@ -1,8 +1,10 @@
 """A watch on parts from outside the package, so that their faults are reported as theirs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 from typing import Any
 
+import attrs
 import numpy as np
 from attrs.exceptions import FrozenInstanceError
 
@@ -275,23 +277,37 @@ def _evaluated(population: Population) -> Population:
 
 def _protect(*things: Any) -> None:
     """Make the arrays in arguments read-only, lazy ones too: all the parts share them."""
-    for thing in things:
-        if type(thing) in _PLAIN:
-            continue
-        if isinstance(thing, np.ndarray):
-            thing.setflags(write=False)
-        elif isinstance(thing, (tuple, list)):
-            _protect(*thing)
-        elif isinstance(thing, _HOLDERS):
-            held = vars(thing)
-            # These two gain lazy values only, and outlive a generation.
-            if not (tree.WATCHER in held and isinstance(thing, (Operator, Weights))):
-                held[tree.WATCHER] = _protect
-                _protect(*held.values(), *(tree.branches(thing) or {}).values())
-        elif children := tree.branches(thing):
-            _protect(*children.values())
+    stack = list(things)
+    for thing in stack:
+        if type(thing) is np.ndarray:
+            thing.setflags(False)
+        elif contents := _contents(type(thing)):  # type: ignore[arg-type]
+            stack += contents(thing)
 
 
-_HOLDERS = (Moment, Lesson, Vectors, Weights, Operator)
-_PLAIN = {type(None), bool, int, float, str, np.float64, np.bool_, Sizes}
-"""What holds no array that a part could change."""
+@cache
+def _contents(kind: type) -> Callable[[Any], Iterable[Any]] | None:
+    """The function that lists what an object of this class holds, if that may be arrays."""
+    if issubclass(kind, Sizes | tree.Stateful):  # The engine's own objects are not a part's to see.
+        return None
+    if issubclass(kind, tuple | list):
+        return iter
+    if issubclass(kind, dict):
+        return dict.values
+    if issubclass(kind, Moment | Lesson | Vectors | Weights | Operator):
+        return _watched
+    if issubclass(kind, tree.Node) and attrs.has(kind):
+        names = list(attrs.fields_dict(kind))
+        return lambda node: [getattr(node, name) for name in names]
+    return None
+
+
+def _watched(holder: Any) -> Iterable[Any]:
+    """What an object holds now. Its lazy values are protected as they come."""
+    held = vars(holder)
+    # These two gain lazy values only, and outlive a generation.
+    if tree.WATCHER in held and isinstance(holder, (Operator, Weights)):
+        return ()
+    held[tree.WATCHER] = _protect
+    branches = tree.branches(holder) if isinstance(holder, Operator) else None
+    return (*held.values(), *branches.values()) if branches else held.values()

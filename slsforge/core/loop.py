@@ -12,7 +12,9 @@ from slsforge.core.lesson import Lesson
 from slsforge.core.model import Array
 from slsforge.core.operators import Diagonal, Product
 from slsforge.core.population import Origin, Population, Request
-from slsforge.core.runs import in_any
+from slsforge.core.quiet import quietly
+from slsforge.core.runs import identical, in_any
+from slsforge.core.starts import holding
 from slsforge.core.state import State
 
 Extra = Callable[[], Population | None]
@@ -22,29 +24,40 @@ Extra = Callable[[], Population | None]
 class Loop(State):
     """Samples, has the points evaluated, selects, and puts the eight questions."""
 
-    @np.errstate(all="ignore")
+    @quietly
     def ask(self, count: int | None = None) -> Request:
         """The points to evaluate next. A new generation has `count` offspring, by default λ."""
         if self.request is None:
             self._begin(count)
             self.offspring = self.sample(count or self.sizes.offspring)  # Q1, Q2
-            self.request = self._evaluation("request")
+            if self.plan.evaluates:
+                self.request = self._evaluation(self.parts.evaluation.request)
+            else:
+                self.request = Request(self.offspring.points)
         return self.request
 
-    @np.errstate(all="ignore")
+    @quietly
     def tell(self, outcomes: Array, extra: Extra | None = None) -> Generation | None:
         """Take the request's outcomes. If that ends a generation, learn from it and `extra`."""
         assert self.request is not None, "tell follows ask"
-        answer = self._evaluation("receive", self._values(self.request, outcomes))
+        assert self.offspring is not None
+        values = self._values(self.request, outcomes)
+        if self.plan.evaluates:
+            answer = self._evaluation(self.parts.evaluation.receive, values)
+        else:
+            answer = self.offspring.with_values(values)
         if isinstance(answer, Request):
             self.request = answer
             return None
         others = extra and extra()
-        return self._survey() if answer is None else self.learn(answer, others)
+        if answer is None:
+            return self._survey()
+        generation = self.select(answer, others)
+        del answer  # With many variables, the unranked points are a large part of the memory.
+        return self.learn(generation)
 
-    def learn(self, offspring: Population | None, extra: Population | None = None) -> Generation:
-        """Select among the evaluated offspring, and build the next distribution from them."""
-        generation = self._select(offspring, extra)
+    def learn(self, generation: Generation) -> Generation:
+        """Build the next distribution from the selected and the discarded points."""
         parts, update = self.parts, generation.update
         generation.weights = self._weigh(update("usage"), generation)  # Q4
         generation.next_step = step = parts.step.next_step(update("step"), generation)  # Q6
@@ -54,7 +67,10 @@ class Loop(State):
         for slot in self.plan.after_shape:  # Q3, Q1, Q2
             update(slot)
         generation.next_model = self.model_of(generation.states, generation.next_center, step)
-        self._correct(generation)
+        for slot in self.plan.after_model:
+            update(slot)
+        if self.plan.corrects:
+            self._correct(generation)
         self.advance(generation, parts.restart.reasons(update("restart"), generation))
         return self._end(generation)
 
@@ -64,15 +80,10 @@ class Loop(State):
         if self.usual.recalls:
             self.marks.update(generation=self.placed, fit=-1)
 
-    def _evaluation(self, method: str, *values: Array) -> Any:
-        """The next move of the evaluation part."""
-        offspring, states = self.offspring, self.states
-        assert offspring is not None
-        if not self.plan.evaluates:
-            return offspring.with_values(*values) if values else Request(offspring.points)
+    def _evaluation(self, move: Any, *values: Array) -> Any:
+        """What the evaluation part answers with one of its methods."""
         sampling = Sampling(self, "evaluation", self.sizes.offspring)
-        move = getattr(self.parts.evaluation, method)
-        state, answer = move(states["evaluation"], offspring, *values, sampling)
+        state, answer = move(self.states["evaluation"], self.offspring, *values, sampling)
         self.states = {**self.states, "evaluation": state}
         return answer
 
@@ -94,7 +105,8 @@ class Loop(State):
             self.evaluated.append((places, outcomes, values))
         return values
 
-    def _select(self, offspring: Any, extra: Population | None) -> Generation:
+    def select(self, offspring: Any, extra: Population | None) -> Generation:
+        """Rank the evaluated offspring, if any, with the `extra` points. That ends the request."""
         plan = self.plan
         if offspring is not None and plan.predicts:
             offspring = offspring.marked([places for places, _, _ in self.evaluated])
@@ -102,8 +114,9 @@ class Loop(State):
             extra = extra.with_values(self._values(Request(extra.actual_points), extra.values))
             offspring = extra if offspring is None else offspring.join(extra)
         if self.domain.confined:
-            plain = extra is None and self.request is not None and len(self.evaluated) <= 1
-            plain = plain and np.array_equal(self.request.points, offspring.points)  # type: ignore[union-attr]
+            once = extra is None and len(self.evaluated) <= 1
+            asked = self.request.points if once and self.request else None
+            plain = asked is not None and identical(asked, offspring.points)
             offspring = self.domain.moved(offspring, self.model, self.sizes, plain)
         if (size := offspring.values.shape[-1]) > self.sizes.offspring:
             self.resize(*plan.counts_for(size))
@@ -115,6 +128,7 @@ class Loop(State):
         if plan.ranks:
             sampling.slot = "ranking"
             ranked = parts.ranking.reorder(self.states["ranking"], ranked, sampling)
+        self.offspring = self.request = None
         generation = Generation(self, ranked, self.sizes.selected, belief)
         if "evaluation" in plan.publishing:
             generation.hear("evaluation")
@@ -151,10 +165,6 @@ class Loop(State):
 
     def _correct(self, generation: Generation) -> None:
         """The last word. A corrected shape goes into the shape's state, and so it lasts."""
-        for slot in self.plan.after_model:
-            generation.update(slot)
-        if not self.plan.corrects:
-            return
         parts, states = self.parts, generation.states
         center, step, shape, _ = parts.correction.correct(
             generation.update("correction"), generation
@@ -176,8 +186,7 @@ class Loop(State):
         generation.weights = Weights(np.ones(1), np.zeros(1))
         generation.next_center = generation.reference = self.center
         generation.next_model, generation.next_step = self.model, self.step
-        reasons = self.parts.restart.interruptions(generation)
-        generation.reasons = {why: mask for why, mask in reasons.items() if in_any(mask)}
+        generation.reasons = holding(self.parts.restart.interruptions(generation))
         return self._end(generation)
 
     def _end(self, generation: Generation) -> Generation:

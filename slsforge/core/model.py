@@ -160,7 +160,7 @@ class Model(NamedTuple):
         return (points - self.center[..., None, :]) / self.step[..., None, None]
 
     def distance(self, point: Array, other: Array) -> float:
-        """Between two points of one run, in deviations: a usual offspring is at 1 from the center."""
+        """Between two points of one run, in deviations: a usual offspring is 1 from the center."""
         z = self.shape.solve((point - other)[None] / self.step)[0]
         return math.sqrt(z.dot(z) / len(z))
 

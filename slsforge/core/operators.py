@@ -93,7 +93,7 @@ class Dense(Operator):
 
     @lazy
     def inverse(self) -> Array:
-        return each_matrix(np.linalg.inv, self.matrix)
+        return each_matrix(inv, self.matrix)
 
     @lazy
     def variances(self) -> Array:
@@ -184,6 +184,15 @@ def cholesky(matrices: Array) -> Array:
     return np.linalg.cholesky(matrices)
 
 
+def inv(matrices: Array) -> Array:
+    """`np.linalg.inv`, with a shorter way to LAPACK for one small matrix."""
+    if matrices.ndim == 2 and len(matrices) <= SMALL:
+        _, _, inverse, singular = lapack().dgesv(matrices, _identity(len(matrices)))
+        if not singular:
+            return np.ascontiguousarray(inverse)
+    return np.linalg.inv(matrices)
+
+
 def eigh(matrices: Array) -> tuple[Array, Array]:
     """`np.linalg.eigh`, with a shorter way to LAPACK for one small matrix."""
     if matrices.ndim == 2 and len(matrices) <= SMALL:
@@ -200,6 +209,9 @@ def qr(matrices: Array) -> tuple[Array, Array]:
     packed, reflections, _, _ = lapack().dgeqrf(matrices)
     upper = packed[: len(reflections)] * _upper(len(reflections))
     return lapack().dorgqr(packed, reflections)[0], upper
+
+
+_identity = cache(np.eye)
 
 
 @cache

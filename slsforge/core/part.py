@@ -84,8 +84,9 @@ class Part:
         return ()
 
     def reads(self) -> Collection[str]:
-        """Which of "weights", "signed-weights", "reference", "memory", "parents" and "belief" it uses.
+        """What it uses of the other parts' work.
 
+        That is any of "weights", "signed-weights", "reference", "memory", "parents" and "belief".
         A built-in part also names what is else not prepared: "previous-points" and "archive".
         """
         return ()

@@ -60,10 +60,8 @@ class Plan:
         self.modelled = defines("metamodel", "fit") and reads("belief")
         self.evaluates = defines("evaluation", "request") or defines("evaluation", "receive")
         self.predicts = not all(map(is_built_in, given["evaluation"].walk()))
-        self.resizes, self.corrects = (
-            defines("selection", "next_counts"),
-            defines("correction", "correct"),
-        )
+        self.resizes = defines("selection", "next_counts")
+        self.corrects = defines("correction", "correct")
         self.shape_learns = defines("shape", "learn")
         self.weighted = not given["shape"].all_reads().isdisjoint(("weights", "signed-weights"))
         self.looks_back = reads("previous-points")
@@ -74,20 +72,14 @@ class Plan:
         self.batched = not self.ranks and all(part.batched for part in every)
         self.recalls = not self.batched and (self.modelled or reads("archive", "evaluation"))
         self.reviews = self.recalls or reads("archive", "restart")
-        """Whether the parts read the archive's latest evaluations, and whether they read its best."""
+        """Whether parts read the archive's latest evaluations, and whether they read its best."""
         self.updating = {s: p.update for s, p in self.running.items() if defines(s, "update")}
         self.publishing = {s: p.publish for s, p in self.running.items() if defines(s, "publish")}
-        self.proposing = [
-            (s, ready[s]) for s in ("step", "shape", "center") if defines(s, "propose")
-        ]
-        self.before_usage, self.after_shape, self.after_model = (
-            [slot for slot in slots if slot in self.updating]
-            for slots in (
-                ("metamodel", "selection"),
-                ("memory", "base", "switch"),
-                ("evaluation", "ranking"),
-            )
-        )
+        proposers = ("step", "shape", "center")
+        self.proposing = [(slot, ready[slot]) for slot in proposers if defines(slot, "propose")]
+        self.before_usage = [slot for slot in ("metamodel", "selection") if slot in self.updating]
+        self.after_shape = [slot for slot in ("memory", "base", "switch") if slot in self.updating]
+        self.after_model = [slot for slot in ("evaluation", "ranking") if slot in self.updating]
 
     def counts_for(self, offspring: int) -> tuple[int, int]:
         """λ and μ of a generation with another λ, which keeps the recipe's selection pressure."""
@@ -112,9 +104,8 @@ class Plan:
         """The weights of `size` ranked points."""
         if (weights := self._weights.get((size, selected))) is None:
             weights = Weights(*self.parts.usage.by_rank(size, selected))
-            weights.correlation = self.parts.selection.correlation(
-                self.parts.base.correlation(size)
-            )
+            drawn = self.parts.base.correlation(size)
+            weights.correlation = self.parts.selection.correlation(drawn)
             self._weights[size, selected] = weights
         return weights
 
@@ -141,14 +132,9 @@ def _suited(parts: dict[str, Part], n: int) -> Counts:
 
 
 def _footprint(parts: dict[str, Part], sizes: Sizes, runs: int) -> float:
-    points = sizes.offspring + sizes.selected
-    needs = [
-        (
-            COPIES_OF_POPULATION * points * sizes.n,
-            f"A population of {sizes.offspring:,}",
-            "Set a smaller `selection.offspring`, or use parts that suit a small population.",
-        )
-    ]
+    numbers: float = COPIES_OF_POPULATION * (sizes.offspring + sizes.selected) * sizes.n
+    remedy = "Set a smaller `selection.offspring`, or use parts that suit a small population."
+    needs = [(numbers, f"A population of {sizes.offspring:,}", remedy)]
     for slot, outer in parts.items():
         for part in outer.walk():
             numbers, remedy = part.footprint(sizes)

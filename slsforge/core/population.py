@@ -12,6 +12,7 @@ import numpy as np
 
 from slsforge.core.model import Array, Model
 from slsforge.core.operators import per_run
+from slsforge.core.runs import constant
 from slsforge.core.tree import Node
 
 
@@ -116,7 +117,7 @@ class Population(Node):
 
     def without_coordinates(self) -> "Population":
         """The values and traits alone: the points, draws and steps are (..., k, 0)."""
-        nothing = np.empty((*self.values.shape, 0))
+        nothing = constant((*self.values.shape, 0), 0.0)
         return Population(nothing, nothing, nothing, self.values, self.traits, self.plain)
 
     def ranked(self) -> "Population":
@@ -132,32 +133,24 @@ class Population(Node):
 
     def rows(self, start: int, stop: int | None = None) -> "Population":
         """The same range of points in every run."""
-        index = (slice(None),) * (self.points.ndim - 2) + (slice(start, stop),)
+        rows = slice(start, stop)
+        index = rows if self.points.ndim == 2 else (slice(None), rows)
         return self._each(itemgetter(index))
 
     def join(self, other: "Population") -> "Population":
         """These points, then the other's. A trait that one side lacks is zero there."""
-        axis = self.points.ndim - 2
-
-        def both(mine: Any, theirs: Any) -> Any:
-            if mine is None:
-                if theirs is None:
-                    return None
-                mine = _zeros(theirs, self)
-            elif theirs is None:
-                theirs = _zeros(mine, other)
-            return np.concatenate((mine, theirs), axis)
-
-        traits = {
-            k: both(self.traits.get(k), other.traits.get(k)) for k in self.traits | other.traits
-        }
-        if "actual" in traits:
-            traits["actual"] = both(self.actual_points, other.actual_points)
+        axis, traits, values = self.points.ndim - 2, {}, None
+        for name, like in (self.traits | other.traits).items():
+            traits[name] = np.concatenate((self._trait(name, like), other._trait(name, like)), axis)
+        if self.values is not None or other.values is not None:
+            mine = self._zeros(other.values) if self.values is None else self.values
+            theirs = other._zeros(mine) if other.values is None else other.values
+            values = np.concatenate((mine, theirs), axis)
         return Population(
-            both(self.points, other.points),
-            both(self.draws, other.draws),
-            both(self.steps, other.steps),
-            both(self.values, other.values),
+            np.concatenate((self.points, other.points), axis),
+            np.concatenate((self.draws, other.draws), axis),
+            np.concatenate((self.steps, other.steps), axis),
+            values,
             traits,
             self.plain and other.plain,
         )
@@ -169,10 +162,8 @@ class Population(Node):
 
     def carried(self, model: Model, origin: int) -> "Population":
         """Points of an earlier generation, as members of the one that `model` draws."""
-        traits = {**self.traits, "origin": np.empty(self.points.shape[:-1], int)}
-        traits["origin"].fill(origin)
-        traits.pop("actual", None)
-        points = self.actual_points
+        traits = {**self.traits, "origin": constant(self.points.shape[:-1], origin)}
+        points = traits.pop("actual", self.points)
         steps = _steps(points, traits, model)
         return Population(points, self.draws, steps, self.values, traits, False)
 
@@ -209,14 +200,22 @@ class Population(Node):
         )
 
     def _each(self, change: Any) -> "Population":
-        return Population(
-            change(self.points),
-            change(self.draws),
-            change(self.steps),
-            None if self.values is None else change(self.values),
-            {name: change(trait) for name, trait in self.traits.items()} if self.traits else {},
-            self.plain,
-        )
+        traits = {}
+        for name, trait in self.traits.items():
+            traits[name] = change(trait)
+        points, draws, steps = change(self.points), change(self.draws), change(self.steps)
+        values = None if self.values is None else change(self.values)
+        return Population(points, draws, steps, values, traits, self.plain)
+
+    def _trait(self, name: str, like: Array) -> Array:
+        """A trait, or what stands for it where these points lack it."""
+        if name in self.traits:
+            return self.traits[name]
+        return self.points if name == "actual" else self._zeros(like)
+
+    def _zeros(self, like: Array) -> Array:
+        leading = self.points.shape[:-1]
+        return np.zeros(leading + like.shape[len(leading) :], like.dtype)
 
 
 @attrs.define(eq=False)
@@ -242,11 +241,6 @@ def _steps(points: Array, traits: Mapping[str, Array], model: Model) -> Array:
 
 def _as_bytes(points: Array) -> Array:
     return np.ascontiguousarray(points).view(f"V{8 * points.shape[-1]}")[..., 0]
-
-
-def _zeros(trait: Array, population: Population) -> Array:
-    leading = population.points.shape[:-1]
-    return np.zeros(leading + trait.shape[len(leading) :], trait.dtype)
 
 
 @lru_cache(maxsize=64)

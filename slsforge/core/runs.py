@@ -3,6 +3,7 @@
 On scalars NumPy's own take as long as a small matrix product, and Python's next to nothing.
 """
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from numpy import ndarray
 
 def each_run(runs: Any) -> list[tuple[tuple[int, ...], int]]:
     """For the numbers of a loop's runs: each one's index along the run axis, and its number."""
-    return (
-        [((row,), run) for row, run in enumerate(runs.tolist())] if runs.ndim else [((), int(runs))]
-    )
+    if not runs.ndim:
+        return [((), int(runs))]
+    return [((row,), run) for row, run in enumerate(runs.tolist())]
 
 
 def where(mask: Any, yes: Any, no: Any) -> Any:
@@ -30,9 +31,29 @@ def in_all(mask: Any) -> bool:
     return bool(np.count_nonzero(mask) == mask.size if type(mask) is ndarray else mask)
 
 
+def identical(one: Any, other: Any) -> bool:
+    """Whether two arrays hold the same numbers. Up to 10,000 are quicker to compare as bytes."""
+    if one.shape != other.shape or one.dtype != other.dtype:
+        return False
+    return one.tobytes() == other.tobytes() if one.size < 10_000 else in_all(one == other)
+
+
 def how_many(mask: Any) -> Any:
-    """Along the last axis."""
-    return int(np.count_nonzero(mask)) if mask.ndim == 1 else mask.sum(axis=-1)
+    """Of an array of truth values, along the last axis."""
+    return mask.tobytes().count(1) if mask.ndim == 1 else mask.sum(axis=-1)
+
+
+def summed(rows: Any) -> Any:
+    """Along the last axis. For few numbers, a product takes a third of the time of `sum`."""
+    return rows.dot(constant(rows.shape[-1:], 1.0))
+
+
+@lru_cache(maxsize=64, typed=True)
+def constant(shape: tuple[int, ...], value: float) -> Any:
+    """`np.full`, as a read-only array that is made once."""
+    array = np.full(shape, value)
+    array.flags.writeable = False
+    return array
 
 
 def at_most(numbers: Any, limit: Any) -> Any:

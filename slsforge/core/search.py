@@ -1,6 +1,6 @@
 """Runs of one recipe from their first start to their last stop, restarts included."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from slsforge.core.loop import Extra, Loop
 from slsforge.core.model import Array, Circumstances, Start
 from slsforge.core.plan import Plan, plan
 from slsforge.core.population import Population
+from slsforge.core.quiet import quietly
 from slsforge.core.starts import DIVERGED, OUT_OF_RANGE, Attempt, Reason, agree
 from slsforge.core.stream import Streams, child
 
@@ -33,6 +34,7 @@ class Search(tree.Stateful):
     A run's `attempts` were followed by a restart. After its `final` one it has its `stops`, and
     goes on until it is dropped. If `patient`, a restart waits until no loop is left, so that the
     runs go on in large groups. Whoever gives an `archive` also adds the evaluations to it.
+    `streams` makes a loop's random streams from its seeds and the shape of its run axis.
     """
 
     saved = (
@@ -54,8 +56,10 @@ class Search(tree.Stateful):
         seeds: Sequence[np.random.SeedSequence],
         patient: bool = False,
         archive: Archive | None = None,
+        streams: Callable[[Sequence[np.random.SeedSequence], tuple[int, ...]], Streams] = Streams,
     ) -> None:
         self.recipe, self.seeds, self.patient = recipe, list(seeds), patient
+        self._streams = streams
         self.batch, self.n = centers.shape[:-1], centers.shape[-1]
         self.domain, self.thrifty = archive.domain if archive else Domain(), False
         wanted = self._plan(1.0, len(seeds)).reviews and archive is None
@@ -76,6 +80,10 @@ class Search(tree.Stateful):
         self.waiting = list(range(len(self.seeds)))
         self._launch()
 
+    def set_thrifty(self, thrifty: bool) -> None:
+        """Tell the restart part whether the caller has set neither a budget nor a target."""
+        self.thrifty = thrifty
+
     def restored(self) -> None:
         self.stops = [final.reasons if final else () for final in self.final]
         self.loops = [
@@ -94,10 +102,10 @@ class Search(tree.Stateful):
             self._stop(loop, generation)
         return generation
 
-    @np.errstate(all="ignore")
+    @quietly
     def learn(self, loop: Loop, evaluated: Population) -> Generation:
         """As `tell`, but from any points with their outcomes. The loop's open request lapses."""
-        generation = loop.learn(None, evaluated)
+        generation = loop.learn(loop.select(None, evaluated))
         if generation.reasons:
             self._stop(loop, generation)
         return generation
@@ -118,7 +126,7 @@ class Search(tree.Stateful):
             self._remove(loop, dropped[loop.runs])
         self._launch()
 
-    @np.errstate(all="ignore")
+    @quietly
     def _stop(self, loop: Loop, generation: Generation) -> None:
         runs = loop.runs.reshape(-1)
         holds = {why: np.broadcast_to(mask, runs.shape) for why, mask in generation.reasons.items()}
@@ -127,14 +135,7 @@ class Search(tree.Stateful):
             if self.stops[run := int(runs[row])]:
                 continue
             reasons = tuple(why for why, mask in holds.items() if mask[row])
-            if reasons == (OUT_OF_RANGE,):
-                widest = np.atleast_2d(loop.model.learned.deviations)[row].max()
-                reasons = (DIVERGED, *reasons)[not widest > RUNAWAY * self.starts[run].sigma :]
-            center = np.atleast_2d(loop.model.center)[row].copy()
-            value = float(np.atleast_2d(generation.values)[row, 0])
-            spent = int(np.broadcast_to(loop.evaluations, runs.shape)[row])
-            ended = self.starts[run], loop.usual.sizes, spent, reasons, center, value, self.thrifty
-            attempt = self._reviewed(run, Attempt(*ended))
+            attempt = self._reviewed(run, self._attempt(loop, generation, row, reasons))
             if (start := self._next_start(loop, run, attempt)) is None:
                 self.final[run], self.stops[run] = attempt, attempt.reasons
             else:
@@ -144,6 +145,21 @@ class Search(tree.Stateful):
                 self.waiting.append(run)
         self._remove(loop, restarting)
         self._launch()
+
+    def _attempt(
+        self, loop: Loop, generation: Generation, row: Any, reasons: tuple[Reason, ...]
+    ) -> Attempt:
+        """What the start in one row of a loop has come to."""
+        runs = loop.runs.reshape(-1)
+        start = self.starts[runs[row]]
+        if reasons == (OUT_OF_RANGE,):
+            widest = np.atleast_2d(loop.model.learned.deviations)[row].max()
+            if widest > RUNAWAY * start.sigma:
+                reasons = (DIVERGED, OUT_OF_RANGE)
+        center = np.atleast_2d(loop.model.center)[row].copy()
+        value = float(np.atleast_2d(generation.values)[row, 0])
+        spent = int(np.broadcast_to(loop.evaluations, runs.shape)[row])
+        return Attempt(start, loop.usual.sizes, spent, reasons, center, value, self.thrifty)
 
     def _reviewed(self, run: int, attempt: Attempt) -> Attempt:
         """The attempt in terms that all starts share, and beside the best point of the run."""
@@ -171,10 +187,13 @@ class Search(tree.Stateful):
     def _next_start(self, loop: Loop, run: int, attempt: Attempt) -> Start | None:
         random = Streams([self._seed(run)], ())["next start"]
         start = loop.usual.parts.restart.restart([*self.attempts[run], attempt], random)
+        if start is None:
+            return None
         try:
-            return start and self._plan(start.population) and start
+            self._plan(start.population)
         except RecipeError:  # The population has outgrown the memory limit, or a part's needs.
             return start._replace(population=attempt.start.population)
+        return start
 
     def _remove(self, loop: Loop, leaving: Array) -> None:
         if leaving.all():
@@ -203,9 +222,9 @@ class Search(tree.Stateful):
         spent = np.reshape([sum(a.evaluations for a in self.attempts[run]) for run in runs], batch)
         distorted = ("rounding",) * domain.rounded + ("constraints",) * domain.constrained
         circumstances = Circumstances(spent, starts[0].population, distorted)
-        start, seeds = Start(centers, sigmas, notes=notes), list(map(self._seed, runs))
-        members = np.reshape(runs, batch)
-        return Loop(ready, start, seeds, members, circumstances, domain, self.archive)
+        start, members = Start(centers, sigmas, notes=notes), np.reshape(runs, batch)
+        streams = self._streams(list(map(self._seed, runs)), batch)
+        return Loop(ready, start, streams, members, circumstances, domain, self.archive)
 
     def _plan(self, population: float, runs: int = 1) -> Plan:
         return plan(self.recipe, self.n, population, runs, self.domain.constrained)

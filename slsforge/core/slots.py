@@ -200,8 +200,8 @@ class Shape(Proposing):
     def adopt(self, state: Any, shape: Operator, lesson: Lesson) -> Any:
         """The state whose shape is the given one, as nearly as it can be."""
         raise PartError(
-            f'The shape "{self}" cannot take a corrected shape. Use one that holds a matrix, define '
-            "adopt(state, shape, lesson) for it, or correct only the center and the step."
+            f'The shape "{self}" cannot take a corrected shape. Use one that holds a matrix, '
+            "define adopt(state, shape, lesson) for it, or correct only the center and the step."
         )
 
     @property
@@ -371,7 +371,7 @@ class Restart(Part):
         return {}
 
     def interruptions(self, moment: Generation) -> Mapping[Reason, Any]:
-        """The same, after a generation that has taught nothing, and so has not updated the state."""
+        """The same, after a generation that has taught nothing and left the state as it was."""
         return {}
 
     def restart(self, attempts: Sequence[Attempt], random: Stream) -> Start | None:

@@ -1,11 +1,12 @@
 """The starts of a run: why each one ends, and what it leaves."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from slsforge.core.model import Array, Sizes, Start
+from slsforge.core.runs import in_any
 
 SAME_PLACE, SAME_VALUE = 1e-4, 1e-11
 """Two starts agree if they end this close, over sigma0, or if their values share these digits."""
@@ -46,6 +47,11 @@ class Attempt(NamedTuple):
     thrifty: bool = False
     overlooked: Array | None = None
     least: tuple[float, float] = (np.inf, np.inf)
+
+
+def holding(reasons: Mapping[Reason, Any]) -> dict[Reason, Any]:
+    """The reasons that hold in some run, each with the runs in which it does."""
+    return {why: mask for why, mask in reasons.items() if in_any(mask)}
 
 
 def lowest(attempts: Sequence[Attempt]) -> Attempt:

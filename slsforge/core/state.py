@@ -1,6 +1,5 @@
 """All that a loop remembers between two calls, and the only code that changes it but the loop."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,8 @@ from slsforge.core.model import Array, Circumstances, Law, Model, Setup, Start
 from slsforge.core.operators import Diagonal, Stretched, squared_length
 from slsforge.core.plan import Plan
 from slsforge.core.population import Offspring, Population, Request
-from slsforge.core.runs import in_all, in_any
-from slsforge.core.starts import OUT_OF_RANGE
+from slsforge.core.runs import in_all
+from slsforge.core.starts import OUT_OF_RANGE, holding
 from slsforge.core.stream import Streams
 
 LARGEST, SMALLEST = 1e145, 1e-145
@@ -39,14 +38,14 @@ class State(tree.Stateful):
         self,
         plan: Plan,
         start: Start,
-        seeds: Sequence[np.random.SeedSequence],
+        streams: Streams,
         runs: Array,
         circumstances: Circumstances,
         domain: Domain,
         archive: Archive | None,
     ) -> None:
         self.usual, self.runs, self.domain, self.archive = plan, runs, domain, archive
-        self.streams = Streams(seeds, runs.shape)
+        self.streams = streams
         self.number = self.selected = 0
         self.evaluations: Any = 0
         self.stretch: Array | None = None
@@ -54,7 +53,7 @@ class State(tree.Stateful):
         self.offspring: Population | None = None
         self.request: Request | None = None
         self.evaluated: list[tuple[Array, Array, Array]] = []
-        """The places, outcomes and values of the open generation's rounds, if the plan needs them."""
+        """The places, outcomes and values of this generation's rounds, if the plan needs them."""
         first = self.placed if np.any(circumstances.evaluations) else 0
         self.marks = {"start": first, "generation": first, "fit": -1}
         """How many evaluations the parts could read at the last of each of these events."""
@@ -149,9 +148,7 @@ class State(tree.Stateful):
         center, step, shape, _ = model if self.stretch is None else model.learned
         variance = step * step * shape.trace
         sound = (squared_length(center) + variance < LARGEST**2) & (variance > SMALLEST**2)
-        generation.reasons = reasons and {
-            why: mask for why, mask in reasons.items() if in_any(mask)
-        }
+        generation.reasons = holding(reasons) if reasons else {}
         if in_all(sound):
             self.states, self.published = generation.states, generation.published
             self.center, self.step, self.model = center, step, model

@@ -1,5 +1,6 @@
 """State as a tree of arrays and numbers, so that one piece of code slices and saves any part's."""
 
+from collections import namedtuple
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, ClassVar, Generic, TypeVar, overload
@@ -29,7 +30,7 @@ class Node:
 
 
 class Stateful(Node):
-    """An object of the engine. Its `saved` attributes are its branches; the rest derives from them."""
+    """An object of the engine. Its branches are the `saved` attributes, which give the rest."""
 
     saved: ClassVar[tuple[str, ...]]
 
@@ -197,7 +198,7 @@ def from_data(data: Any, arrays: Any) -> Any:
     return {"tuple": tuple, "list": list}[kind](children.values())
 
 
-def restore(fresh: S, loaded: S) -> S:
+def restore(fresh: S, loaded: Any) -> S:
     """Give a newly built object the state of one that `from_data` has loaded.
 
     An attribute that its class has gained since then stays as it is.
@@ -229,6 +230,4 @@ def retyped(loaded: Any, template: Any) -> Any:
 
 @cache
 def _record(fields: tuple[str, ...]) -> Any:
-    from collections import namedtuple
-
     return namedtuple("State", fields)

@@ -41,7 +41,7 @@ class Checkpointer:
 
     @contextmanager
     def resuming(self, fresh: Optimizer, free: tuple[str, ...]) -> Iterator[Optimizer]:
-        """The stored optimiser, or else `fresh`. `free` names a "seed" or recipes that may differ."""
+        """The stored optimiser, or else `fresh`. It may differ in a "seed" or recipe in `free`."""
         with checkpoint.reserved(self.path):
             resumed = checkpoint.is_taken(self.path)
             self._optimizer = self._resumed(fresh, free) if resumed else fresh
@@ -135,7 +135,7 @@ class Checkpointer:
 
     @np.errstate(all="ignore")
     def _check(self, point: Array, stored: Array, usual: Any) -> None:
-        """Evaluate a point until it gives what was stored, up to rounding and to its own scatter."""
+        """Evaluate a point until it gives what was stored, up to rounding and its own scatter."""
         samples: list[Array] = []
         # A constraint's value may be missing from an older file.
         agrees = np.isnan(stored) & (np.arange(len(stored)) > 0)

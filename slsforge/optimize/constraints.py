@@ -7,9 +7,10 @@ import numpy as np
 
 from slsforge.core.errors import shown, unknown
 from slsforge.core.model import Array
+from slsforge.core.quiet import quietly
 from slsforge.optimize import inputs
 
-_quiet_product = np.errstate(all="ignore")(np.matmul)
+_quiet_product = quietly(np.dot)
 
 
 class Constraint(NamedTuple):
@@ -77,7 +78,7 @@ class Constraints:
         self.know(widths)
         return rows
 
-    @np.errstate(all="ignore")
+    @quietly
     def signed(self, outcomes: Array) -> Array:
         """Rows of f and the functions' values as rows of f and g ≤ 0, or g = 0 where `equal`."""
         return self._sign * (outcomes.take(self._column, -1) - self._limit)

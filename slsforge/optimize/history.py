@@ -9,8 +9,9 @@ from slsforge.core import tree
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array
 from slsforge.core.operators import Diagonal, Operator, per_run, product
+from slsforge.core.quiet import quietly
 from slsforge.core.recipe import Recipe
-from slsforge.core.runs import at_least
+from slsforge.core.runs import at_least, constant
 from slsforge.optimize.space import Space
 
 MEMORY = 256e6
@@ -182,7 +183,7 @@ class Recorder(tree.Stateful):
         self._moves: Any = None
         self._axes: tuple[Operator, Array] | None = None
 
-    @np.errstate(all="ignore")
+    @quietly
     def record(
         self, generation: Generation, evaluations: Any, best: Any, space: Space | None = None
     ) -> None:
@@ -244,7 +245,7 @@ class Recorder(tree.Stateful):
 
     def _model(self, generation: Generation, space: Space | None) -> Row:
         real, model, n = generation.model, generation.model.learned, generation.sizes.n
-        row = {
+        row: Row = {
             "step": model.step,
             "spread": model.step * np.sqrt(model.shape.trace / n),
             "axis_ratio": np.nan,
@@ -305,11 +306,10 @@ def _population(generation: Generation, space: Space | None) -> Row:
         population = population.take(ranks)
     origins = population.origin.astype(np.int8)
     row = {"ranks": ranks, "values": population.values, "origins": origins}
-    row["predicted"] = population.traits.get("predicted", np.zeros(ranks.shape, bool))
+    row["predicted"] = population.traits.get("predicted", constant(ranks.shape, False))
     if generation.sizes.n <= MOST_VARIABLES:
-        row["points"] = (
-            population.actual_points if space is None else space.outward(population.actual_points)
-        )
+        places = population.actual_points
+        row["points"] = places if space is None else space.outward(places)
     return row
 
 

@@ -13,6 +13,7 @@ from slsforge.core.errors import shown
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Model
 from slsforge.core.recipe import Recipe
+from slsforge.core.runs import in_any
 from slsforge.core.search import Search
 from slsforge.core.starts import Reason
 from slsforge.core.stream import run_seeds
@@ -93,10 +94,10 @@ class Optimizer(tree.Stateful):
             raise ValueError(f"target must be a number or None, not {shown(target)}.")
         unlimited = max_evals is None or max_evals == math.inf
         archive = self._pending.all_told()
-        self._left = (
-            math.inf if unlimited else inputs.whole(max_evals, "max_evals") - int(archive.counts[0])
-        )
-        self._search.thrifty, self._verdict.target = unlimited and target is None, target
+        budget = math.inf if unlimited else inputs.whole(max_evals, "max_evals")
+        self._left = budget - int(archive.counts[0])
+        self._search.set_thrifty(unlimited and target is None)
+        self._verdict.target = target
         self._verdict.ending = TARGET if self._verdict.is_reached(archive.best) else None
 
     def halt(self, reason: Reason) -> None:
@@ -142,7 +143,7 @@ class Optimizer(tree.Stateful):
         if self._left is not None:
             self._left -= len(points)
             target = self._verdict.target
-            if target is not None and (outcomes[:, 0] <= target).any():
+            if target is not None and in_any(outcomes[:, 0] <= target):
                 reached = self._verdict.is_reached(pending.all_told().best)
                 self._verdict.ending = TARGET if reached else self._verdict.ending
 
@@ -153,11 +154,10 @@ class Optimizer(tree.Stateful):
     @property
     def needed(self) -> Array:
         """Which rows of the last ask are real, (k,) or (runs, k). The rest are filler."""
-        needed, last = (
-            self._pending.needed,
-            self._pending.last if self._aside is None else self._aside,
-        )
-        return np.ones(last.shape[:-1], bool) if needed is None else needed.copy()
+        if self._pending.needed is not None:
+            return self._pending.needed.copy()
+        last = self._pending.last if self._aside is None else self._aside
+        return np.ones(last.shape[:-1], bool)
 
     @property
     def pending(self) -> Any:
@@ -177,21 +177,14 @@ class Optimizer(tree.Stateful):
     @property
     def stop(self) -> Any:
         """The names of the reasons to stop, empty while running; with `runs`, a list of those."""
-        search, verdict, left = self._search, self._verdict, self._left
-        if not (
-            verdict.ending
-            or any(search.stops)
-            or self._space.fixed
-            or (left or 0) < (left is not None)
-        ):
+        search, verdict = self._search, self._verdict
+        spent = self._left is not None and self._left <= 0
+        if not (spent or verdict.ending or any(search.stops) or self._space.fixed):
             return result.Stops([()] * len(search.stops)) if search.batch else ()
         if not self._conclude():
             return ()
-        best = self._pending.all_told().best
-        names = [
-            tuple(why.name for why in verdict.reasons(best, run))
-            for run in range(len(search.stops))
-        ]
+        best, runs = self._pending.all_told().best, range(len(search.stops))
+        names = [tuple(why.name for why in verdict.reasons(best, run)) for run in runs]
         return result.Stops(names) if search.batch else names[0]
 
     @property
@@ -206,7 +199,7 @@ class Optimizer(tree.Stateful):
     @property
     def history(self) -> History | None:
         """Every generation so far, if the optimiser was made with `history=True`."""
-        return self._recorder and self._recorder.history()
+        return None if self._recorder is None else self._recorder.history()
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint. It replaces an earlier one, and no other file."""
@@ -236,7 +229,8 @@ class Optimizer(tree.Stateful):
     def __repr__(self) -> str:
         counts = self._pending.all_told().counts
         runs = f" in {len(counts)} runs" if self._search.batch else ""
-        return f"<Optimizer {self.recipe.name}: {self._space.n} variables, {counts.sum()} evaluations{runs}>"
+        sizes = f"{self._space.n} variables, {counts.sum()} evaluations{runs}"
+        return f"<Optimizer {self.recipe.name}: {sizes}>"
 
     def _conclude(self) -> bool:
         """Name a spent budget, unless the recipe has ended the run. False while a probe is due."""
@@ -323,9 +317,8 @@ def restored(kind: Any, state: dict[str, Any], given: Constraints, history: bool
     """The optimiser in a stored state. It has the `given` constraints, if they are its own."""
     problem, x0 = dict(state["problem"]), state["problem"]["x0"]
     if not _same(given.limits(), problem["constraints"]):
-        given = Constraints(
-            [Constraint(*limits) for limits in problem["constraints"]], x0.shape[-1]
-        )
+        stored = [Constraint(*limits) for limits in problem["constraints"]]
+        given = Constraints(stored, x0.shape[-1])
     if state["widths"]:
         given.know(state["widths"])
     fresh, run = kind.__new__(kind), dict(state["run"])

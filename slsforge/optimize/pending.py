@@ -3,7 +3,7 @@
 import hashlib
 from collections import deque
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import attrs
@@ -15,7 +15,7 @@ from slsforge.core.generation import Generation
 from slsforge.core.loop import Loop
 from slsforge.core.model import Array
 from slsforge.core.population import Population
-from slsforge.core.runs import each_run, in_all
+from slsforge.core.runs import each_run, identical
 from slsforge.core.search import Search
 from slsforge.optimize.space import Space
 
@@ -34,7 +34,7 @@ def key(run: int, point: Array) -> str:
 
 @attrs.define(eq=False)
 class Lot(tree.Node):
-    """The user's `points`, (..., k, n), at the search's `places`. The first `issued` are handed out.
+    """The user's `points`, (..., k, n), at the search's `places`. The first `issued` are out.
 
     `outcomes`, (..., k, 1 + m), holds the value and the constraints of those that are `told`.
     `needed` and `told` are (..., k), and None stands for all points and for none.
@@ -50,8 +50,11 @@ class Lot(tree.Node):
 
     def open(self) -> Array:
         """Which points still lack an outcome."""
-        untold = np.ones(self.points.shape[:-1], bool) if self.told is None else ~self.told
-        return untold if self.needed is None else untold & self.needed
+        return self.real() if self.told is None else self.real() & ~self.told
+
+    def real(self) -> Array:
+        """`needed`, as an array in any case."""
+        return np.ones(self.points.shape[:-1], bool) if self.needed is None else self.needed
 
     def fill(self, where: Any, points: Array, outcomes: Array) -> None:
         """Take outcomes, with the points as they were told."""
@@ -111,11 +114,7 @@ class OpenGeneration(tree.Stateful):
             rows = slice(lot.issued, min(lot.points.shape[-2], lot.issued + left))
             lot.issued, left = rows.stop, left - (rows.stop - rows.start)
             points.append(lot.points[..., rows, :])
-            masks.append(
-                np.ones(points[-1].shape[:-1], bool)
-                if lot.needed is None
-                else lot.needed[..., rows]
-            )
+            masks.append(lot.real()[..., rows])
         return np.concatenate(points, axis=-2), np.concatenate(masks, axis=-1)
 
     def update_index(self) -> None:
@@ -169,11 +168,8 @@ class OpenGeneration(tree.Stateful):
         if loop.offspring is not None and np.array_equal(lot.places, loop.offspring.points):
             return loop.offspring
         # Fresh draws lend the traits that the parts expect.
-        return (
-            loop.sample(max(count, loop.sizes.offspring))
-            .rows(0, count)
-            .injected(loop.model, lot.places)
-        )
+        fresh = loop.sample(max(count, loop.sizes.offspring))
+        return fresh.rows(0, count).injected(loop.model, lot.places)
 
 
 class Pending(tree.Stateful):
@@ -182,7 +178,7 @@ class Pending(tree.Stateful):
     A generation ends when all that was asked has been told. While points are out it ends at the
     next ask, if it has enough outcomes by then; the missing ones join a later generation. Asked
     points enter the archive round by round in the order asked, so the order of telling changes
-    nothing. `last` is the last ask, which is `whole` if it is each loop's request and all that is out.
+    nothing. The `last` ask is `whole` if it is each loop's request, and all that is out.
     """
 
     saved = ("open", "last", "needed", "whole", "begun", "late", "filler")
@@ -205,10 +201,10 @@ class Pending(tree.Stateful):
         """Give each loop a request that needs a point, and return the first loop's."""
         if not self.begun:
             self.begun = True
-            for (
-                one
-            ) in self.open:  # Points that have chosen the start could shrink the model at once.
-                one.foreign, one.own = [] if _are_enough(one) else one.foreign, 0
+            for one in self.open:
+                if _are_enough(one):  # They have chosen the start, and could shrink it at once.
+                    one.foreign = []
+                one.own = 0
         for one in self.open:
             if one.request is not None or one.spares:
                 self._close(one)
@@ -231,14 +227,15 @@ class Pending(tree.Stateful):
             else:
                 lot.issued = lot.points.shape[-2]
                 pieces.append((lot.points, lot.needed))
-        self.last, self.needed = (
-            self._stacked(pieces) if self.search.batch else (pieces[0][0], None)
-        )
+        if self.search.batch:
+            self.last, self.needed = self._stacked(pieces)
+        else:
+            self.last = pieces[0][0]
         return self.last
 
     def is_last_ask(self, points: Any) -> bool:
         """Whether the points are all that is out, in order, so that none needs to be looked up."""
-        return self.whole and type(points) is np.ndarray and _identical(points, self.last)
+        return self.whole and type(points) is np.ndarray and identical(points, self.last)
 
     def tell_last_ask(self, outcomes: Array) -> None:
         self.whole = False
@@ -253,7 +250,7 @@ class Pending(tree.Stateful):
     def tell(self, points: Array, outcomes: Array) -> None:
         """Take any points, and learn wherever nothing more is expected."""
         whole, self.whole = self.whole, False
-        if whole and not self.search.batch and _identical(points, self.last[: len(points)]):
+        if whole and not self.search.batch and identical(points, self.last[: len(points)]):
             self.open[0].lots[0].fill(slice(len(points)), points, outcomes)
         else:
             self._match(*(rows.reshape(-1, *rows.shape[-2:]) for rows in (points, outcomes)))
@@ -296,19 +293,15 @@ class Pending(tree.Stateful):
                     if self.filler[run] and any((point == x[run]).all() for x in fillers):
                         self.filler[run] -= 1
                         continue
-                    foreign[run, column], own[run, column] = (
-                        True,
-                        not (out := self.late.pop(name, 0)),
-                    )
+                    out = self.late.pop(name, 0)
+                    foreign[run, column], own[run, column] = True, not out
                     if out > 1:
                         self.late[name] = out - 1
             if (columns := np.atleast_2d(foreign[runs]).any(axis=0)).any():
                 rows = points[runs][..., columns, :]
                 lot = Lot(rows, self.space.inward(rows, one.loop.center[..., None, :]))
-                lot.told, lot.outcomes = (
-                    foreign[runs][..., columns],
-                    outcomes[runs][..., columns, :],
-                )
+                lot.told = foreign[runs][..., columns]
+                lot.outcomes = outcomes[runs][..., columns, :]
                 self._file(one.loop, lot, lot.told)
                 one.foreign.append(lot)
                 one.own = one.own + own[runs].sum(axis=-1)
@@ -338,7 +331,7 @@ class Pending(tree.Stateful):
             needed = loop.request.real  # type: ignore[union-attr]
             outcomes, some = np.zeros((*needed.shape, 1 + len(self.space.equal))), outcomes
             outcomes[needed] = some[lot.needed] if lot.points.size else 0
-        extra = (lambda: self._extra(one)) if one.spares or one.foreign else None
+        extra = partial(self._extra, one) if one.spares or one.foreign else None
         if generation := self.search.tell(loop, outcomes, extra):
             self._ended(one, generation)
 
@@ -367,24 +360,20 @@ class Pending(tree.Stateful):
 
     @np.errstate(all="ignore")
     def _start_warm(self) -> None:
-        """Keep the best points, and begin each run at the best one that is not far from the rest."""
+        """Keep the best points, and begin each run at the best one that is no outlier."""
         centers = np.empty((len(self.filler), self.search.n))
         if not all(map(_are_enough, self.open)):
             return
         for one in self.open:
-            points, outcomes = (
-                np.concatenate([getattr(lot, name) for lot in one.foreign], -2)
-                for name in ("points", "outcomes")
-            )
-            rows = np.lexsort(
-                (outcomes[..., 0], self.space.excess(outcomes), np.isnan(outcomes[..., 0]))
-            )
+            points = np.concatenate([lot.points for lot in one.foreign], -2)
+            outcomes = np.concatenate([lot.outcomes for lot in one.foreign], -2)
+            values = outcomes[..., 0]
+            rows = np.lexsort((values, self.space.excess(outcomes), np.isnan(values)))
             rows = rows[..., : max(FEWEST_EARLIER, one.loop.sizes.offspring), None]
             points, outcomes = (np.take_along_axis(each, rows, -2) for each in (points, outcomes))
             best = self.space.inward(points)
-            one.foreign = [
-                Lot(points, best, told=np.ones(best.shape[:-1], bool), outcomes=outcomes)
-            ]
+            told = np.ones(best.shape[:-1], bool)
+            one.foreign = [Lot(points, best, told=told, outcomes=outcomes)]
             distance = np.abs(best - np.median(best, axis=-2, keepdims=True)).max(axis=-1)
             fit = distance <= OUTLIER * np.median(distance, axis=-1, keepdims=True)
             fit &= outcomes[..., 0] < np.inf
@@ -405,22 +394,13 @@ class Pending(tree.Stateful):
             where = one.loop.runs, slice(rows.shape[-2])
             points[where], needed[where] = rows, True if mask is None else mask
         self.filler += (~needed).sum(axis=-1)
-        return (
-            (points, None)
-            if needed.all()
-            else (np.where(needed[..., None], points, filler), needed)
-        )
+        if needed.all():
+            return points, None
+        return np.where(needed[..., None], points, filler), needed
 
 
 def _are_enough(one: OpenGeneration) -> bool:
     return bool(np.all(one.own >= max(FEWEST_EARLIER, one.loop.sizes.offspring)))
-
-
-def _identical(points: Array, asked: Array) -> bool:
-    """Up to 10,000 numbers, two arrays are quicker to compare as bytes."""
-    if points.shape != asked.shape or points.dtype != asked.dtype:
-        return False
-    return points.tobytes() == asked.tobytes() if points.size < 10_000 else in_all(points == asked)
 
 
 @np.errstate(all="ignore")

@@ -44,7 +44,7 @@ class Verdict(tree.Stateful):
         self.ending: Reason | None = None
 
     def reasons(self, best: Best, run: int) -> tuple[Reason, ...]:
-        """Why a run has stopped. After the caller's reason comes what its starts have established."""
+        """Why a run has stopped: the caller's reason, then what its starts have established."""
         if self.space.fixed and best.number[run] >= 0 and self.ending is not TARGET:
             return (ALL_FIXED,)
         ran_away = self.downhill == len(PROBES) and best.key(run) == self.probed
@@ -53,8 +53,10 @@ class Verdict(tree.Stateful):
             return (RAN_AWAY,) if reasons and ran_away and DIVERGED not in reasons else reasons
         if ending in (TARGET, FAILED) or self.target is not None or best.excess[run]:
             return (ending,)
-        if ran_away or self.probe(best) is not None:
-            return (ending, RAN_AWAY)[: 1 + ran_away]
+        if ran_away:
+            return ending, RAN_AWAY
+        if self.probe(best) is not None:  # Until it is probed, the best point is in doubt.
+            return (ending,)
         settled = [reason for reason in self._established(best, run) if reason.converged]
         return ending, *(reason._replace(message=EARLIER) for reason in settled[:1])
 
@@ -79,11 +81,9 @@ class Verdict(tree.Stateful):
         return success, " ".join(sentences)
 
     def is_reached(self, best: Best) -> bool:
-        return (
-            self.target is not None
-            and not best.excess[0]
-            and bool(best.outcome[0, 0] <= self.target)
-        )
+        if self.target is None or best.excess[0]:
+            return False
+        return bool(best.outcome[0, 0] <= self.target)
 
     @np.errstate(all="ignore")
     def probe(self, best: Best) -> Array | None:
@@ -117,6 +117,7 @@ class Verdict(tree.Stateful):
         """The reasons of a start that converged at the best point; else of one that did not.
 
         A start that evaluated that point's value counts, and so does any other in the same minimum.
+        A run that has not stopped has reasons of the first kind only.
         """
         if not (ended := self._ended(run)):
             return ()
@@ -127,13 +128,15 @@ class Verdict(tree.Stateful):
             finders = finders or ended[-1:]
         found = ended[0]._replace(center=self.space.inward(best.point[run]), value=best.key(run)[1])
         witnesses = [*finders, *(a for a in ended if agree(a, found, found.start.sigma))]
-        unsettled = finders[0] if finders and _has_converged(ended[-1]) else ended[-1]
-        witness = next(filter(_has_converged, witnesses), unsettled)
-        return (
-            witness.reasons
-            if self.search.stops[run] or any(witness is a for a in witnesses)
-            else ()
-        )
+        for witness in witnesses:
+            if _has_converged(witness):
+                return witness.reasons
+        if not self.search.stops[run]:
+            return ()
+        # The last start may have converged elsewhere, which says nothing about the best point.
+        if finders and _has_converged(ended[-1]):
+            return finders[0].reasons
+        return ended[-1].reasons
 
 
 def _has_converged(attempt: Attempt) -> bool:

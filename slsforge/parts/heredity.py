@@ -11,6 +11,9 @@ from slsforge.core.operators import per_run
 from slsforge.core.population import Origin
 from slsforge.core.runs import at_least, how_many, where
 
+_SURVIVOR = np.array(Origin.SURVIVOR)
+"""NumPy compares with an array in half the time that it takes for a Python number."""
+
 
 def averaged(parents: Array, rows: Array, weights: Array | None = None) -> Array:
     """For each offspring, the mean of its parents' rows: (..., k, m) becomes (..., count, m).
@@ -39,7 +42,7 @@ def picked(sampling: Sampling, rows: Array, choices: int) -> Array:
 
 def fresh(generation: Generation) -> Array:
     """Which of the ranked points are not survivors, (..., k)."""
-    return generation.population.origin != Origin.SURVIVOR
+    return generation.population.origin != _SURVIVOR
 
 
 class Successes(NamedTuple):
@@ -55,12 +58,13 @@ def successes(generation: Generation) -> Successes:
     if generation.previous is None:
         return Successes(np.zeros_like(new), np.zeros(new.shape[:-1]))
     rank = (generation.parent_count + 1) // 2
-    parent = per_run(generation.previous.values.T[rank - 1])
+    before = generation.previous.values.T
+    parent = per_run(before[rank - 1])
     succeeded = where(parent == parent, new & (generation.values <= parent), new)
     # The parent is the rank-th best of as many samples like this one as it can outlive.
     survivors = generation.count - how_many(new)
     samples = where(survivors >= rank, signals.LIFESPAN.of(generation), 1)
-    rivals = at_least(samples * at_least(generation.previous.size - survivors, 1), rank)
+    rivals = at_least(samples * at_least(len(before) - survivors, 1), rank)
     return Successes(succeeded, rank / (rivals + 1))
 
 

@@ -167,7 +167,7 @@ def test_probes_lie_along_the_last_move_and_a_generation_without_them_leaves_the
     stretch = away[:, 0] / (loop.model.center - before)
     np.testing.assert_allclose(stretch, np.abs(stretch[:, :1]) * np.ones(5))
     offspring = loop.offspring.rows(1)
-    generation = loop.learn(offspring.with_values(sphere(offspring.points)))
+    generation = loop.learn(loop.select(offspring.with_values(sphere(offspring.points)), None))
     np.testing.assert_array_equal(generation.next_step, generation.model.step)
 
 

@@ -22,7 +22,7 @@ FEWEST = 5
 INSIDE = 0.3
 """How many spreads inside an inequality the search aims, so that enough points are feasible."""
 SMOOTHING, FITTING, PUSH = 0.3, 0.3, 0.4
-"""The rates of a constraint's offset and drift, of the fitted γ, and of ω where it stays violated."""
+"""The rates of a constraint's offset and drift, of the fitted γ, and of ω under violation."""
 JUMP_MEMORY, RARE_JUMPS = 30, 0.7
 """Once under 0.7 of the last 30 or so points have jumped to other whole numbers, those that have
 are left out of the spreads, which they would swamp."""

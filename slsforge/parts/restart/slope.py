@@ -17,7 +17,7 @@ from slsforge.core import signals
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Model, Setup
 from slsforge.core.operators import per_run
-from slsforge.core.runs import at_most, in_any, where
+from slsforge.core.runs import at_most, in_any, summed, where
 from slsforge.parts.heredity import fresh
 
 FEWEST = 20
@@ -91,12 +91,12 @@ def count_wins(wins: Wins, generation: Generation) -> Wins:
     previous, weights = generation.previous, generation.weights.positive
     if previous is None or previous.size < weights.shape[-1]:
         return wins
-    parent = np.vecdot(previous.values[..., : weights.shape[-1]], weights)
+    parent = generation.mean(previous.values[..., None]).T[0]
     gaps = generation.values - per_run(parent)
     if "origin" in generation.traits:
-        gaps = np.where(generation.shared(fresh), gaps, 0.0)
-    total = np.add.reduce(abs(gaps), -1)
-    won = (1 - np.add.reduce(gaps, -1) / total) / 2
+        gaps[~generation.shared(fresh)] = 0
+    total = summed(abs(gaps))
+    won = (1 - summed(gaps) / total) / 2
     # An invalid value is a loss.
     won, telling = where(won == won, won, 0.0), where(total <= 1e-12 * abs(parent), False, due)
     horizon = HORIZON + where(suspect, 20 * offspring, 0)

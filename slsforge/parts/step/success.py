@@ -52,8 +52,9 @@ class SuccessRule(Step):
             foreign = generation.population.origin == Origin.FOREIGN
             own = drawn & ~foreign
             drawn = np.where(own.any(axis=-1, keepdims=True), own, foreign)
+            succeeded = succeeded & drawn
         trials = how_many(drawn)
-        share = how_many(succeeded & drawn) / at_least(trials, 1)
+        share = how_many(succeeded) / at_least(trials, 1)
         share = (share - by_chance) / (1 - by_chance)
         tried = where(trials > 0, 1.0, 0.0)
         share = state.share + tried * self.rate * (share - state.share)

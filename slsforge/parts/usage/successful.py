@@ -44,9 +44,9 @@ class Successful(Selected):
             return None
         selected = generation.selected_count
         renewed = how_many(generation.shared(fresh)[..., :selected]) > 0
-        parent = generation.outcomes[..., (selected - 1) // 2, None, :]
         if not in_any(renewed):
             return state
+        parent = generation.outcomes[..., (selected - 1) // 2, None, :]
         line = np.empty((*state.outcomes.shape[:-1], parent.shape[-1]))
         line[..., :1, :], line[..., 1:, :] = parent, state.outcomes[..., :-1, :]
         return Ancestors(where(per_run(renewed, 2), line, state.outcomes))
@@ -55,9 +55,11 @@ class Successful(Selected):
         selected = generation.selected_count
         signed = by_rank.signed * generation.shared(successes).points[..., :selected]
         if state is not None:
-            new, ancestor = generation.shared(fresh), generation.rate(state.outcomes[..., -1:, :])
-            worse = new & ~(generation.values <= ancestor) & (ancestor < np.inf)
-            negative = worse[..., selected:] * per_run(-1 / at_least(how_many(new), 1))
+            new = generation.shared(fresh)
+            ancestor = generation.rate(state.outcomes[..., -1:, :]).T[0]
+            worse = new & ~(generation.values <= per_run(ancestor))
+            weight = where(ancestor < np.inf, -1 / at_least(how_many(new), 1), 0.0)
+            negative = worse[..., selected:] * per_run(weight)
             signed = np.concatenate((signed, negative), axis=-1)
         return by_rank.with_signed(signed)
 
