@@ -16,7 +16,7 @@ MEMORY = 64 * 2**20
 BLOCK = 20_000
 """How many numbers may wait to be filed: that costs far less for many lots together."""
 MOST_LOOSE = 16
-"""How many blocks are filed before the small ones are joined."""
+"""How many blocks, or lots of recent evaluations, are filed before small ones are joined."""
 OVERHEAD = 1000
 """The bytes of the objects that hold the numbers of a block."""
 MOST_RECENT = 10_000
@@ -65,9 +65,8 @@ class Archive(tree.Stateful):
         self.blocks: list[Block] = []
         self.counts, self.placed = np.zeros((2, runs), int)
         unknown = np.full(runs, np.nan)
-        self.present = self.earlier = Best(
-            starts, unknown[:, None], unknown, unknown, np.full(runs, -1)
-        )
+        nothing = Best(starts, unknown[:, None], unknown, unknown, np.full(runs, -1))
+        self.present = self.earlier = nothing
         self.recent: dict[int, list[Array]] = {}
         self._waiting: dict[bytes, list[tuple[Array, Array, Array, Array | None]]] = {}
         self._size = self._filed = self._loose = 0
@@ -88,8 +87,8 @@ class Archive(tree.Stateful):
         lots = self.recent.setdefault(run, [])
         lots.append(np.concatenate((places, self.domain.signed(outcomes)), axis=1)[::-1])
         self.placed[run] += len(places)
-        if len(lots) > 64:
-            self.latest(run, 0)
+        if len(lots) > MOST_LOOSE:
+            self.latest(run, 0)  # That joins the lots, and forgets the oldest rows.
 
     def latest(self, run: int, count: int) -> Array:
         """A run's last rows of a place and its outcome, newest first."""

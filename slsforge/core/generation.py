@@ -120,7 +120,7 @@ class Moment:
         """
         if not self._loop.plan.ranks:
             return values[..., None]
-        known = [round_[1:] for round_ in self._loop.evaluated]
+        known = [(outcomes, keys) for _, outcomes, keys in self._loop.evaluated]
         if self.previous is not None:
             known.append((self.previous.traits["outcomes"], self.previous.values))
         outcomes, keys = map(np.concatenate, zip(*known, strict=True))

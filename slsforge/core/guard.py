@@ -279,7 +279,7 @@ def _protect(*things: Any) -> None:
     """Make the arrays in arguments read-only, lazy ones too: all the parts share them."""
     stack = list(things)
     for thing in stack:
-        if type(thing) is np.ndarray:
+        if isinstance(thing, np.ndarray):
             thing.setflags(False)
         elif contents := _contents(type(thing)):  # type: ignore[arg-type]
             stack += contents(thing)

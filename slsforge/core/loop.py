@@ -49,7 +49,7 @@ class Loop(State):
         if isinstance(answer, Request):
             self.request = answer
             return None
-        others = extra and extra()
+        others = None if extra is None else extra()
         if answer is None:
             return self._survey()
         generation = self.select(answer, others)
@@ -152,9 +152,9 @@ class Loop(State):
         teaching = generation.weights.teaching if plan.weighted else None
         if plan.shape_learns and (teaching is None or in_any(teaching)):
             new = self.parts.shape.learn(states["shape"], self._lesson(generation))
-            states["shape"] = (
-                new if teaching is None else tree.where(teaching, new, states["shape"])
-            )
+            if teaching is not None:
+                new = tree.where(teaching, new, states["shape"])
+            states["shape"] = new
             generation.hear("shape")
 
     def _lesson(self, generation: Generation) -> Lesson:
@@ -166,9 +166,8 @@ class Loop(State):
     def _correct(self, generation: Generation) -> None:
         """The last word. A corrected shape goes into the shape's state, and so it lasts."""
         parts, states = self.parts, generation.states
-        center, step, shape, _ = parts.correction.correct(
-            generation.update("correction"), generation
-        )
+        state = generation.update("correction")
+        center, step, shape, _ = parts.correction.correct(state, generation)
         if shape is not generation.next_model.shape:
             if self.stretch is not None:
                 shape = Product(Diagonal(1 / self.stretch), shape)
@@ -197,7 +196,7 @@ class Loop(State):
         if usual.resizes:
             self.resize(*usual.parts.selection.next_counts(self.states["selection"], usual.sizes))
         elif self.plan is not usual:
-            self.resize(*usual.sizes[1:3])
+            self.resize(usual.sizes.offspring, usual.sizes.selected)
         self.offspring, self.request, self.evaluated = None, None, []
         self.number += 1
         return generation

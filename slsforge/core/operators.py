@@ -102,9 +102,8 @@ class Dense(Operator):
     @lazy
     def trace(self) -> Array:
         matrix = self.matrix
-        return squared_length(
-            matrix.ravel() if matrix.ndim == 2 else matrix.reshape(len(matrix), -1)
-        )
+        entries = matrix.ravel() if matrix.ndim == 2 else matrix.reshape(len(matrix), -1)
+        return squared_length(entries)
 
     def dense(self) -> Array:
         return self.matrix

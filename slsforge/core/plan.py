@@ -93,7 +93,8 @@ class Plan:
         if (offspring, selected) not in self._resized:
             if len(self._resized) >= MOST_REMEMBERED:
                 self._resized.clear()
-            survivors = sum(self._counts[1:]) - self._counts.offspring
+            usual = self._counts
+            survivors = usual.selected + usual.discarded - usual.offspring
             counts = Counts(offspring, selected, max(0, offspring + survivors - selected))
             compatibility.check_counts(self._given, counts)
             resized = Plan(self._given, self.sizes.n, counts, 1, self._constrained)

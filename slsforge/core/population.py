@@ -133,9 +133,7 @@ class Population(Node):
 
     def rows(self, start: int, stop: int | None = None) -> "Population":
         """The same range of points in every run."""
-        rows = slice(start, stop)
-        index = rows if self.points.ndim == 2 else (slice(None), rows)
-        return self._each(itemgetter(index))
+        return self._each(itemgetter(self._index(start, stop)))
 
     def join(self, other: "Population") -> "Population":
         """These points, then the other's. A trait that one side lacks is zero there."""
@@ -160,12 +158,16 @@ class Population(Node):
         steps = _steps(self.points, self.traits, model)
         return Population(self.points, self.draws, steps, self.values, self.traits, False)
 
-    def carried(self, model: Model, origin: int) -> "Population":
-        """Points of an earlier generation, as members of the one that `model` draws."""
-        traits = {**self.traits, "origin": constant(self.points.shape[:-1], origin)}
-        points = traits.pop("actual", self.points)
+    def carried(self, model: Model, origin: int, count: int | None = None) -> "Population":
+        """The first points of an earlier generation, as members of the one that `model` draws."""
+        first = self._index(0, count)
+        points, values = self.actual_points[first], self.values[first]
+        traits = {"origin": constant(values.shape, origin)}
+        for name, trait in self.traits.items():
+            if name not in ("origin", "actual"):
+                traits[name] = trait[first]
         steps = _steps(points, traits, model)
-        return Population(points, self.draws, steps, self.values, traits, False)
+        return Population(points, self.draws[first], steps, values, traits, False)
 
     def injected(self, model: Model, points: Array, mask: Any = True) -> "Population":
         """With foreign `points` in place of the rows in `mask`, whose traits they take over.
@@ -198,6 +200,10 @@ class Population(Node):
             traits,
             self.plain,
         )
+
+    def _index(self, start: int, stop: int | None) -> Any:
+        rows = slice(start, stop)
+        return rows if self.points.ndim == 2 else (slice(None), rows)
 
     def _each(self, change: Any) -> "Population":
         traits = {}

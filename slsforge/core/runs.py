@@ -44,8 +44,8 @@ def how_many(mask: Any) -> Any:
 
 
 def summed(rows: Any) -> Any:
-    """Along the last axis. For few numbers, a product takes a third of the time of `sum`."""
-    return rows.dot(constant(rows.shape[-1:], 1.0))
+    """Along the last axis. It is meant for a few numbers per run."""
+    return np.float64(sum(rows.tolist())) if rows.ndim == 1 else rows.sum(axis=-1)
 
 
 @lru_cache(maxsize=64, typed=True)

@@ -61,7 +61,8 @@ class Search(tree.Stateful):
         self.recipe, self.seeds, self.patient = recipe, list(seeds), patient
         self._streams = streams
         self.batch, self.n = centers.shape[:-1], centers.shape[-1]
-        self.domain, self.thrifty = archive.domain if archive else Domain(), False
+        self.domain = archive.domain if archive else Domain()
+        self.thrifty = False
         wanted = self._plan(1.0, len(seeds)).reviews and archive is None
         self.own_archive = Archive(np.atleast_2d(centers), self.domain) if wanted else None
         self.archive = archive or self.own_archive
@@ -165,21 +166,21 @@ class Search(tree.Stateful):
         """The attempt in terms that all starts share, and beside the best point of the run."""
         if self.archive is None:
             return attempt
-        domain, (least, record) = self.domain, self.archive.end_start(run)
-        attempt = attempt._replace(
-            center=domain.inward(domain.outward(attempt.center)), least=least
-        )
-        best = attempt._replace(center=domain.inward(self.archive.best.point[run]), value=least[1])
+        least, record = self.archive.end_start(run)
+        domain, (violation, value) = self.domain, least
+        center = domain.inward(domain.outward(attempt.center))
+        attempt = attempt._replace(center=center, least=least)
+        best = attempt._replace(center=domain.inward(self.archive.best.point[run]), value=value)
         if record and any(reason.cut_short for reason in attempt.reasons):
             attempt = best
         elif record and not domain.constrained and best.value < attempt.value:
             elsewhere = not agree(best, attempt, attempt.start.sigma)
             attempt = attempt._replace(overlooked=best.center if elsewhere else None)
-        if least == (0, -np.inf):
+        if violation == 0 and value == -np.inf:
             attempt = attempt._replace(reasons=(DIVERGED,))
-        if 0 < least[0] < np.inf and attempt.value < np.inf:
+        if 0 < violation < np.inf and attempt.value < np.inf:
             # What ranks the points of an infeasible start says only how far penalties have grown.
-            value = INFEASIBLE * least[0]
+            value = INFEASIBLE * violation
             alike = (a.value for a in self.attempts[run] if value / ALIKE < a.value < value * ALIKE)
             attempt = attempt._replace(value=next(alike, value))
         return attempt
@@ -220,7 +221,8 @@ class Search(tree.Stateful):
         sigmas = np.reshape([start.sigma for start in starts], batch)
         notes = np.array([start.notes for start in starts], dtype=float).reshape(*batch, -1)
         spent = np.reshape([sum(a.evaluations for a in self.attempts[run]) for run in runs], batch)
-        distorted = ("rounding",) * domain.rounded + ("constraints",) * domain.constrained
+        causes = {"rounding": domain.rounded, "constraints": domain.constrained}
+        distorted = tuple(cause for cause in causes if causes[cause])
         circumstances = Circumstances(spent, starts[0].population, distorted)
         start, members = Start(centers, sigmas, notes=notes), np.reshape(runs, batch)
         streams = self._streams(list(map(self._seed, runs)), batch)

@@ -18,8 +18,8 @@ from slsforge.core.runs import in_all
 from slsforge.core.starts import OUT_OF_RANGE, holding
 from slsforge.core.stream import Streams
 
-LARGEST, SMALLEST = 1e145, 1e-145
-"""The range of a center and a spread whose squares can still be summed."""
+LARGEST, SMALLEST = 1e290, 1e-290
+"""The range of the squares of a center and a spread, in which they can still be summed."""
 
 
 class State(tree.Stateful):
@@ -57,7 +57,7 @@ class State(tree.Stateful):
         first = self.placed if np.any(circumstances.evaluations) else 0
         self.marks = {"start": first, "generation": first, "fit": -1}
         """How many evaluations the parts could read at the last of each of these events."""
-        self.resize(*plan.sizes[1:3])
+        self.resize(plan.sizes.offspring, plan.sizes.selected)
 
         parts, persistent = plan.parts, plan.parts.step.persistent
         sigma = np.full(runs.shape, start.sigma, dtype=float)[()]
@@ -147,7 +147,7 @@ class State(tree.Stateful):
         model, ranked = generation.next_model, generation.population
         center, step, shape, _ = model if self.stretch is None else model.learned
         variance = step * step * shape.trace
-        sound = (squared_length(center) + variance < LARGEST**2) & (variance > SMALLEST**2)
+        sound = (squared_length(center) + variance < LARGEST) & (variance > SMALLEST)
         generation.reasons = holding(reasons) if reasons else {}
         if in_all(sound):
             self.states, self.published = generation.states, generation.published
@@ -160,7 +160,8 @@ class State(tree.Stateful):
             self.restored()
         self.previous = ranked if self.plan.looks_back else ranked.without_coordinates()
         self.selected = generation.selected_count
-        if self.archive and not in_all(valid := ranked.values.T[0] < np.inf):
+        valid = ranked.values.T[0] < np.inf
+        if not in_all(valid) and self.archive is not None:
             best = self.archive.best
             lost = ~valid & (best.outcome[self.runs, 0] < np.inf)
             self.place(*self.domain.retreat(self.model, lost, best.point[self.runs]))

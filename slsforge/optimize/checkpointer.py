@@ -157,9 +157,8 @@ class Checkpointer:
             agrees |= np.isclose(samples[-1], stored, 1e-9, 1e-12 * usual, equal_nan=True)
             if len(samples) > 2:
                 valid = np.ma.masked_invalid(samples)
-                agrees |= (
-                    abs(stored - valid.mean(axis=0)) < SCATTER * np.ma.ptp(valid, axis=0)
-                ).filled(False)
+                near = abs(stored - valid.mean(axis=0)) < SCATTER * np.ma.ptp(valid, axis=0)
+                agrees |= near.filled(False)
 
     def _refuse(self, what: str) -> None:
         raise CheckpointError(

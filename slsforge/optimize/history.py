@@ -16,6 +16,10 @@ from slsforge.optimize.space import Space
 
 MEMORY = 256e6
 """The bytes past which every second generation is forgotten, again and again."""
+THINNED = 0.9
+"""The share of the memory that thinning leaves at most, so that it is not due again at once."""
+MOST_TABLES = 512
+"""More tables than this are joined: each costs some kilobytes beside its numbers."""
 LARGEST_STATE = 2500
 """An array of more numbers in a part's state is recorded as its norm; a covariance, not at all."""
 MOST_POINTS = 200
@@ -179,7 +183,7 @@ class Recorder(tree.Stateful):
         self._tables: list[Table] = []
         self._rows: list[Row] = []
         """The latest generations, which become a table together: that costs far less."""
-        self._bytes = self._loose = 0
+        self._bytes = 0
         self._moves: Any = None
         self._axes: tuple[Operator, Array] | None = None
 
@@ -219,29 +223,27 @@ class Recorder(tree.Stateful):
 
     def settle(self) -> None:
         self._tabulate()
-        self._tables, self._loose = _joined(self._tables), 0
+        self._tables = _joined(self._tables)
 
     def restored(self) -> None:
         self._bytes = sum(map(_size, self._tables))
 
     def _tabulate(self) -> None:
+        """Make tables of the rows that wait, and thin all rows if they have outgrown the memory."""
         tables, self._rows = _tabled(self._rows), []
         self._tables += tables
         self._bytes += sum(map(_size, tables))
-        self._loose += len(tables)
-        if self._bytes > MEMORY or self._loose >= 512:
-            self._tidy()
+        if self._bytes > MEMORY:
+            self._thin()
+            while self._bytes > THINNED * MEMORY and self._stride < self._generations.max() - 1:
+                self._stride *= 2
+                self._thin()
+        if len(self._tables) > MOST_TABLES:
+            self._tables = _joined(self._tables)
 
-    def _tidy(self) -> None:
-        """Join the loose tables, and thin all rows if they have outgrown the memory."""
-        settled, last = len(self._tables) - self._loose, self._generations - 1
-        loose = _thinned(self._tables[settled:], self._stride, last)
-        self._tables, self._loose = self._tables[:settled] + _joined(loose), 0
+    def _thin(self) -> None:
+        self._tables = _thinned(self._tables, self._stride, self._generations - 1)
         self._bytes = sum(map(_size, self._tables))
-        while self._bytes > 0.9 * MEMORY and self._stride < last.max():
-            self._stride *= 2
-            self._tables = _thinned(self._tables, self._stride, last)
-            self._bytes = sum(map(_size, self._tables))
 
     def _model(self, generation: Generation, space: Space | None) -> Row:
         real, model, n = generation.model, generation.model.learned, generation.sizes.n

@@ -18,6 +18,8 @@ from slsforge.optimize.verdict import CALLBACK, FAILED
 from slsforge.optimize.workers import Outcome, Problem, evaluate
 
 DEFAULTS = ("auto", "auto-parallel")
+LONG = 1000
+"""From this many variables on, points are copied one by one, while each is in the cache."""
 
 
 def minimize(
@@ -87,11 +89,12 @@ def minimize(
     if checkpoint is not None:
         from slsforge.optimize.checkpointer import Checkpointer
 
-        free = ("seed",) * (seed is None) + DEFAULTS * (recipe is None)
+        # A stored run may have any seed, or either default recipe, where the call names none.
+        free = [*(["seed"] if seed is None else []), *(DEFAULTS if recipe is None else [])]
         keeper = Checkpointer(checkpoint, problem, executor, check_resume)
     with ExitStack() as stack:
         if keeper is not None:
-            optimizer = stack.enter_context(keeper.resuming(optimizer, free))
+            optimizer = stack.enter_context(keeper.resuming(optimizer, tuple(free)))
             optimizer.set_goal(max_evals, target)
         if progress:
             from slsforge.optimize.progress import Bar
@@ -111,7 +114,8 @@ def minimize(
 
 
 def default_recipe(vectorized: bool, executor: Any) -> str:
-    return DEFAULTS[bool(vectorized) or executor is not None]
+    serial, parallel = DEFAULTS
+    return parallel if vectorized or executor is not None else serial
 
 
 def _run(optimizer: Optimizer, evaluator: "_Evaluator", budget: float, callback: Any) -> None:
@@ -123,7 +127,8 @@ def _run(optimizer: Optimizer, evaluator: "_Evaluator", budget: float, callback:
         left = budget - evaluator.spent
         evaluator.evaluate(points if len(points) <= left else points[: int(left)])
         points = None
-        if callback is not None and generations < (generations := optimizer.generations):
+        if callback is not None and (ended := optimizer.generations) > generations:
+            generations = ended
             try:
                 callback(optimizer.result)
             except StopIteration:
@@ -138,25 +143,24 @@ class _Evaluator:
     ) -> None:
         self.optimizer, self.problem, self.executor = optimizer, problem, executor
         self.keeper, self.bar, self.spent = keeper, bar, keeper.spent if keeper else 0
-        self._watched = not (executor is keeper is bar is None) or bool(problem.constraints.each)
+        self._watched = bool(keeper or bar or problem.constraints.each) or executor is not None
         self.ask = optimizer.ask if keeper is None else keeper.changing()(optimizer.ask)
 
     def evaluate(self, points: Array) -> None:
-        (function, args, vectorized, _), values = self.problem, []
+        function, args, vectorized, _ = self.problem
         if self._watched:
             self._one_by_one(points)
         elif vectorized:
             self.optimizer.tell(points, self.problem.values(points))
         else:
+            values = []
             try:
-                # Long points are copied one by one, while each is in the cache.
-                for point in points.copy() if points.shape[-1] < 1000 else map(np.copy, points):
+                for point in points.copy() if points.shape[-1] < LONG else map(np.copy, points):
                     value = function(point, *args) if args else function(point)
                     values.append(value if isinstance(value, float) else inputs.value(value))
             finally:
-                self.optimizer.tell(
-                    points if len(values) == len(points) else points[: len(values)], values
-                )
+                done = points if len(values) == len(points) else points[: len(values)]
+                self.optimizer.tell(done, values)
         self.spent += len(points)
 
     def _one_by_one(self, points: Array) -> None:

@@ -327,10 +327,12 @@ class Pending(tree.Stateful):
         if lot.points.size:
             self._file(loop, lot, lot.needed)
             outcomes = self.space.signed(outcomes) if self.space.constrained else outcomes
-        if lot.needed is not None or outcomes is None:
+        if lot.needed is not None or outcomes is None:  # Put back the columns that were left out.
             needed = loop.request.real  # type: ignore[union-attr]
-            outcomes, some = np.zeros((*needed.shape, 1 + len(self.space.equal))), outcomes
-            outcomes[needed] = some[lot.needed] if lot.points.size else 0
+            whole = np.zeros((*needed.shape, 1 + len(self.space.equal)))
+            if lot.points.size:
+                whole[needed] = outcomes[lot.needed]
+            outcomes = whole
         extra = partial(self._extra, one) if one.spares or one.foreign else None
         if generation := self.search.tell(loop, outcomes, extra):
             self._ended(one, generation)

@@ -83,9 +83,8 @@ def result(archive: Archive, verdict: Verdict) -> Any:
 
     search, best, runs = verdict.search, archive.best, range(len(archive.counts))
     reasons = [verdict.reasons(best, run) for run in runs]
-    success, messages = zip(
-        *(verdict.success(best, run, reasons[run]) for run in runs), strict=True
-    )
+    judged = [verdict.success(best, run, reasons[run]) for run in runs]
+    success, messages = zip(*judged, strict=True)
     evaluations = [Evaluations(archive.blocks, best, run, int(archive.counts[run])) for run in runs]
 
     def each(column: Any, kind: Any = np.array) -> Any:

@@ -130,8 +130,8 @@ class Plus(Comma):
     def rank(self, state: Any, offspring: Population, sampling: Sampling) -> Population:
         if sampling.previous is None or self.age == 1:
             return offspring.ranked()
-        kept = sampling.previous.rows(0, self.survivors or sampling.sizes.selected)
-        kept = kept.carried(sampling.model, Origin.SURVIVOR)
+        survivors = self.survivors or sampling.sizes.selected
+        kept = sampling.previous.carried(sampling.model, Origin.SURVIVOR, survivors)
         if self.age is None:
             return offspring.join(kept).ranked()
         ages = kept.traits.get("age", np.zeros(kept.values.shape, dtype=int)) + 1

@@ -91,7 +91,7 @@ def count_wins(wins: Wins, generation: Generation) -> Wins:
     previous, weights = generation.previous, generation.weights.positive
     if previous is None or previous.size < weights.shape[-1]:
         return wins
-    parent = generation.mean(previous.values[..., None]).T[0]
+    parent = summed(previous.values[..., : weights.shape[-1]] * weights)
     gaps = generation.values - per_run(parent)
     if "origin" in generation.traits:
         gaps[~generation.shared(fresh)] = 0
