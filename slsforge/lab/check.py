@@ -3,20 +3,27 @@
 import json
 import random
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from slsforge.core import tree
+from slsforge.core.archive import Archive
+from slsforge.core.domain import Domain
 from slsforge.core.errors import IncompatibleParts, PartError
+from slsforge.core.explanation import never_acting
+from slsforge.core.generation import Generation
+from slsforge.core.loop import Loop
 from slsforge.core.model import Array
 from slsforge.core.part import Part
 from slsforge.core.recipe import Recipe
 from slsforge.core.register import ANY_SLOT, build
 from slsforge.core.search import Search
 from slsforge.core.slots import Restart
-from slsforge.core.stream import Stream, run_seeds
+from slsforge.core.stream import Stream, Streams, run_seeds
 from slsforge.files.recipes import RecipeLike
 from slsforge.files.recipes import recipe as find_recipe
 from slsforge.lab.problems import rotation
@@ -24,6 +31,8 @@ from slsforge.lab.problems import rotation
 N = 4
 START, SIGMA = np.array([1.0, -2.0, 0.5, 3.0]), 0.5
 HOSTS = ("active-cma-es", "ml-eda")
+READERS = ({"center": "model-minimum"}, {"evaluation": "surrogate"})
+"""The answers that read a metamodel's minimum, and its predictions."""
 SEEDS = run_seeds(1, 3)
 
 Objective = Callable[[Array], Array]
@@ -69,31 +78,48 @@ def check_part(part: Any, recipe: RecipeLike | None = None, generations: int = 3
     """Run a part, or a part's class, in 4 dimensions and report its faults and invariances.
 
     It takes its slot in `recipe`. The default is `active-cma-es` or, where that is refused,
-    `ml-eda`: both keep all four invariances, so one that is lost is the part's doing.
+    `ml-eda`: both keep all four invariances, so one that is lost is the part's doing. A ranking is
+    run under a constraint. In the default recipe, a metamodel leads the center or, if it offers no
+    minimum, screens the offspring; and a part that reads a metamodel is given one.
     """
     if getattr(part, "slot", ANY_SLOT) == ANY_SLOT:
         raise TypeError(f"check_part takes a part of one slot, or its class, not {part!r}.")
     if not (isinstance(generations, int) and generations >= 2):
         raise ValueError(f"generations must be a whole number from 2, not {generations!r}.")
     part = build(part.slot, part)
-    host = _host(part, HOSTS if recipe is None else (recipe,))
-    trial = _Trial(host, part.slot, generations)
-    title = f'"{part}" as the {part.slot} of {host.name.removesuffix(" (changed)")}:'
     global_state = _global_state()
     try:
-        return PartReport(title, *trial.findings())
+        partner = _partner(part, generations) if recipe is None else {}
+        host = _host({**partner, part.slot: part}, HOSTS if recipe is None else (recipe,))
+        title = f'"{part}" as the {part.slot} of {host.name.removesuffix(" (changed)")}'
+        title += "".join(f', with {slot} = "{name}"' for slot, name in partner.items())
+        return PartReport(f"{title}:", *_Trial(host, part.slot, generations).findings())
     finally:
         np.random.set_state(global_state[0])  # noqa: NPY002
         random.setstate(global_state[1])
 
 
-def _host(part: Part, hosts: tuple[RecipeLike, ...]) -> Recipe:
+def _partner(part: Part, generations: int) -> dict[str, str]:
+    """The answer without which the part would have nothing to do."""
+    if part.slot == "metamodel":
+        for reader in READERS:
+            with suppress(PartError, AttributeError, NotImplementedError):
+                _Trial(_host({**reader, part.slot: part}, HOSTS), part.slot, generations).run()
+                return reader
+        return READERS[0]
+    if "belief" not in part.all_reads() or "metamodel" in part.brings:
+        return {}
+    # The quadratic on ranks keeps every invariance, but only the other one asks for probes.
+    return {"metamodel": "gaussian-process" if part.slot == "evaluation" else "rank-quadratic"}
+
+
+def _host(answers: dict[str, Any], hosts: tuple[RecipeLike, ...]) -> Recipe:
     try:
-        return find_recipe(hosts[0]).replace(**{part.slot: part})
+        return find_recipe(hosts[0]).replace(**answers)
     except IncompatibleParts:
         if len(hosts) == 1:
             raise
-        return _host(part, hosts[1:])
+        return _host(answers, hosts[1:])
 
 
 def _global_state() -> tuple[Any, Any]:
@@ -104,6 +130,26 @@ def _bowl(x: Array) -> Array:
     """A valley that is neither separable nor symmetric."""
     y = np.cumsum(x, axis=-1) * np.arange(1, N + 1)
     return np.sum(y * y * (2 + np.tanh(y)), axis=-1)
+
+
+def _outcomes(x: Array) -> Array:
+    """The bowl's value, and a constraint that passes through the start and cuts the minimum off."""
+    return np.stack((_bowl(x), START.sum() - x.sum(axis=-1)), axis=-1)
+
+
+def _warped(x: Array) -> Array:
+    """The same, with a rising function of the value."""
+    outcomes = _outcomes(x)
+    outcomes[..., 0] = 5 * outcomes[..., 0] ** 0.25 - 3
+    return outcomes
+
+
+class _OneInequality(Domain):
+    constrained = True
+
+    @property
+    def equal(self) -> Array:
+        return np.zeros(1, bool)
 
 
 def _stored(state: Any) -> Any:
@@ -142,10 +188,23 @@ class _Turned:
         return getattr(self._stream, name)
 
 
+class _TurnedStreams(Streams):
+    """A loop's streams, of which those named in `turns` are rotated."""
+
+    def __init__(self, seeds: Any, batch: tuple[int, ...], turns: dict[str, Array]) -> None:
+        super().__init__(seeds, batch)
+        self._turns = turns
+
+    def __getitem__(self, name: str) -> Any:
+        stream = super().__getitem__(name)
+        return _Turned(stream, self._turns[name]) if name in self._turns else stream
+
+
 class _Trial:
     def __init__(self, recipe: Recipe, slot: str, generations: int) -> None:
         self.recipe, self.slot, self.generations = recipe, slot, generations
         self.changed_state = self.stopped = False
+        self.constrained = slot == "ranking"
 
     def findings(self) -> tuple[dict[str, Finding], dict[str, Finding]]:
         before = _global_state()
@@ -190,9 +249,13 @@ class _Trial:
             ),
             "a run differs in a batch. Write it over `...`, or leave `batched = True` out.",
         )
-        if why := self.recipe.no_effect().get(self.slot):
+        if why := never_acting(self.recipe).get(self.slot):
             idle = f"no effect here, since {why}. For its invariances, give another recipe."
             return {**checks, "effect": Finding(None, idle)}, {}
+        if self.slot != "ranking" and (when := self.recipe.no_effect().get(self.slot)):
+            checks["effect"] = Finding(
+                None, f"idle at times, which these runs may not show: {when}."
+            )
         return checks, self.invariances(plain)
 
     def invariances(self, plain: list[Array]) -> dict[str, Finding]:
@@ -200,7 +263,7 @@ class _Trial:
 
         def same(change: Objective, back: Objective, **options: Any) -> Callable[[], bool]:
             def check() -> bool:
-                run = self.run(lambda x: _bowl(back(x)), change(START), **options)
+                run = self.run(lambda x: _outcomes(back(x)), change(START), **options)
                 return _close(plain, [back(points) for points in run])
 
             return check
@@ -214,7 +277,7 @@ class _Trial:
 
         checks = {
             "monotone f": (
-                lambda: _close(plain, self.run(lambda x: 5 * _bowl(x) ** 0.25 - 3)),
+                lambda: _close(plain, self.run(_warped)),
                 "when f is replaced by a rising function of f",
             ),
             "translation": (
@@ -251,7 +314,7 @@ class _Trial:
 
     def run(
         self,
-        function: Objective = _bowl,
+        function: Objective = _outcomes,
         start: Array = START,
         sigma: float = SIGMA,
         seed: int = 0,
@@ -259,34 +322,49 @@ class _Trial:
         turns: dict[str, Array] | None = None,
     ) -> list[Array]:
         """The points that one run asks for, round by round."""
-        search = Search(self.recipe, start, sigma, [SEEDS[seed]])
-        return self._rounds(search, function, saving, turns or {})[0]
+        streams = partial(_TurnedStreams, turns=turns) if turns else Streams
+        search = self._search(start, sigma, [SEEDS[seed]], streams)
+        return self._rounds(search, function, saving)[0]
 
     def batch(self) -> list[list[Array]]:
-        search = Search(self.recipe, np.tile(START, (len(SEEDS), 1)), SIGMA, SEEDS)
-        return self._rounds(search, _bowl, False, {})
+        search = self._search(np.tile(START, (len(SEEDS), 1)), SIGMA, SEEDS)
+        return self._rounds(search, _outcomes, False)
 
-    def _rounds(
-        self, search: Search, function: Objective, saving: bool, turns: dict[str, Array]
-    ) -> list[list[Array]]:
+    def _search(self, starts: Array, sigma: float, seeds: Any, streams: Any = Streams) -> Search:
+        archive = Archive(np.atleast_2d(starts), _OneInequality() if self.constrained else Domain())
+        return Search(self.recipe, starts, sigma, seeds, archive=archive, streams=streams)
+
+    def _saved(self, search: Search) -> Search:
+        fresh = self._search(START, SIGMA, search.seeds)
+        assert fresh.archive is not None
+        tree.restore(fresh.archive, _stored(search.archive))
+        return tree.restore(fresh, _stored(search))
+
+    def _tell(self, search: Search, loop: Loop, function: Objective) -> Generation | None:
+        """Evaluate the open request, for the archive and for the search."""
+        request, archive = loop.ask(), search.archive
+        assert archive is not None
+        outcomes, real = function(request.points)[..., : 1 + self.constrained], request.real
+        archive.add(loop.runs, request.points, outcomes, request.needed)
+        if loop.usual.recalls:
+            archive.place(int(loop.runs), request.points[real], outcomes[real])
+        return search.tell(loop, outcomes)
+
+    def _rounds(self, search: Search, function: Objective, saving: bool) -> list[list[Array]]:
         asked: list[list[Array]] = [[] for _ in search.seeds]
         generations = np.zeros(len(asked), dtype=int)
         while search.loops:
             loop = search.loops[0]
-            for slot, turn in turns.items():
-                if not isinstance(loop.streams[slot], _Turned):
-                    loop.streams.made[slot] = _Turned(loop.streams[slot], turn)  # type: ignore[assignment]
             state, copy = loop.states[self.slot], _stored(loop.states[self.slot])
             request, runs = loop.ask(), loop.runs.reshape(-1)
             if saving:
-                fresh = Search(self.recipe, START, SIGMA, search.seeds)
-                search = tree.restore(fresh, _stored(search))
+                search = self._saved(search)
                 loop = search.loops[0]
             rows = request.points.reshape(len(runs), -1, N)
             needed = np.ones(rows.shape[:-1], bool) if request.needed is None else request.needed
             for run, points, real in zip(runs, rows, np.atleast_2d(needed), strict=True):
                 asked[run] += [points[real]] if real.any() else []
-            if generation := search.tell(loop, function(request.points)):
+            if generation := self._tell(search, loop, function):
                 self.stopped |= bool(generation.reasons)
                 generations[runs] += 1
                 search.drop(np.flatnonzero(generations >= self.generations))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import slsforge as sf
+from slsforge.core.register import registered
 from slsforge.parts import base, center, shape, step
 
 
@@ -140,3 +141,35 @@ def test_an_idle_part_is_credited_with_no_invariance():
 def test_no_generations_prove_nothing():
     with pytest.raises(ValueError, match="generations must be"):
         sf.check_part(center.Mean, generations=0)
+
+
+@pytest.mark.parametrize(
+    ("slot", "name", "expected"),
+    [
+        ("metamodel", "rank-quadratic", set()),
+        ("metamodel", "linear-quadratic", {"monotone f"}),
+        ("ranking", "feasibility-first", set()),
+        ("ranking", "stochastic", set()),
+        ("ranking", "augmented-lagrangian", {"monotone f"}),
+        ("correction", "damping", set()),
+        ("center", "model-minimum", set()),
+        ("step", "move-length", set()),
+        ("shape", "with-curvature", set()),
+    ],
+)
+def test_a_part_that_needs_a_partner_or_a_constraint_is_seen_at_work(slot, name, expected):
+    report = sf.check_part(registered(slot)[name], generations=8)
+    assert "effect" not in report.checks
+    assert lost(report) == expected
+
+
+def test_descent_is_checked_beside_a_metamodel():
+    report = sf.check_part(registered("evaluation")["descent"], generations=8)
+    assert report.ok
+    assert 'with metamodel = "gaussian-process"' in report.title
+
+
+def test_a_part_that_is_idle_at_times_is_said_to_be():
+    report = sf.check_part(sf.recipe("auto").usage, "auto", generations=3)
+    assert report.ok
+    assert "metamodel rests" in report.checks["effect"].words
