@@ -119,7 +119,7 @@ class Noiseless:
             real, ends = points[needed], needed.sum(axis=1).cumsum()[last]
         # COCO takes no array that is read-only, as a user's part leaves its points.
         real, functions, cuts = (
-            np.require(real, requirements="CW"),
+            np.require(real, requirements=("C", "W")),
             self._functions,
             [0, *ends.tolist()],
         )

@@ -28,6 +28,7 @@ from slsforge.lab.tuning import RecipeSpace
 from slsforge.lab.workers import Workers
 
 _TRIALS_PER_CHALLENGER = 20
+_USUAL_SLOTS = tuple(slot for slot in SLOTS if slot != "ranking")
 
 
 class Comparison(NamedTuple):
@@ -87,9 +88,10 @@ def design(
 
     `budget` is the evaluations of one run. The search ends after `trials` recipes, or before the
     evaluations of search and test together could exceed `max_evals`. `vary` names the slots that
-    may differ from the baseline's; by default all.
+    may differ from the baseline's; by default all but `ranking`, since these problems have no
+    constraints. A part still brings what goes with it, as `surrogate` brings a metamodel.
     """
-    base, slots = recipe(baseline), [spelled(slot) for slot in listed(vary or tuple(SLOTS))]
+    base, slots = recipe(baseline), [spelled(slot) for slot in listed(vary or _USUAL_SLOTS)]
     for slot in slots:
         if slot not in SLOTS:
             raise RecipeError(unknown("slot", slot, SLOTS), "vary")

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from slsforge.core.errors import RecipeError
+from slsforge.core.explanation import never_acting
 from slsforge.core.recipe import Recipe
 from slsforge.lab.bbob import require
 from slsforge.lab.contest import Contest, Times
@@ -108,7 +109,7 @@ class Race:
             other = self.space.neutral | self.finished[second][1]
             slots = [slot for slot in self.space.choices if generator.random() < 0.5]
             return kept | {key: one for key, one in other.items() if key.split(".")[0] in slots}
-        idle = first.no_effect()
+        idle = never_acting(first)
         factors = [key for key in parent if key not in self.space.choices]
         keys = [*self.space.choices, *(key for key in factors if key.split(".")[0] not in idle)]
         free = generator.permutation(keys)[: 1 + generator.poisson(0.7)]

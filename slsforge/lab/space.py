@@ -11,7 +11,7 @@ import attrs
 import numpy as np
 
 from slsforge.core.errors import IncompatibleParts, RecipeError, shown, unknown
-from slsforge.core.explanation import question
+from slsforge.core.explanation import never_acting, question, stated
 from slsforge.core.part import Part
 from slsforge.core.recipe import Recipe
 from slsforge.core.register import build, default_part, normal_keys, registered
@@ -31,6 +31,17 @@ def every_part(slot: str) -> list[Part]:
     return [
         build(slot, name) for name, kind in sorted(registered(slot).items()) if kind.slot == slot
     ]
+
+
+def needs_constraints(part: Part) -> bool:
+    """Whether it is a ranking that is idle on the lab's problems, which have no constraints."""
+    return not getattr(part, "without_constraints", True)
+
+
+def idle_slots(recipe: Recipe) -> list[str]:
+    """The slots whose answer changes no run on the lab's problems."""
+    never = never_acting(recipe)
+    return [s for s in stated(recipe) if s in never or needs_constraints(recipe.parts[s])]
 
 
 @attrs.frozen
@@ -162,8 +173,10 @@ def mixtures(first: Recipe, second: Recipe) -> tuple[list[str], dict[int, Recipe
     for key in range(2 ** len(slots)):
         taken = [slot for bit, slot in enumerate(slots) if key >> bit & 1]
         name = f"{first.name} with {', '.join(taken)} of {second.name}"
+        # Every slot is named, so that no part brings along an answer that was not taken.
+        answers = {slot: (second if slot in taken else first).parts[slot] for slot in slots}
         try:
-            found[key] = first.replace(name=name, **{slot: second.parts[slot] for slot in taken})
+            found[key] = first.replace(name=name, **answers)
         except IncompatibleParts:
             continue
     return slots, found

@@ -24,7 +24,7 @@ from slsforge.lab.batch import Batch, Run
 from slsforge.lab.identity import digest, engine_digest
 from slsforge.lab.problems import Problem
 from slsforge.lab.results import Entrant, Listing, Mixtures, Outline
-from slsforge.lab.space import Grid, Sample, mixtures
+from slsforge.lab.space import Grid, Sample, idle_slots, mixtures
 
 MOST_RUNS = 10_000_000
 CATALOG = "catalog"
@@ -182,7 +182,7 @@ class Layout:
             name = f"{recipe.name} #{copies}"
         recipe = attrs.evolve(recipe, name=name) if copies > 1 else recipe
         answers = {slot: str(part) for slot, part in recipe.parts.items()}
-        idle = list(recipe.no_effect())
+        idle = idle_slots(recipe)
         self._entrants.append(Entrant(name, recipe.to_toml(), answers, idle, family, factors or {}))
         self.recipes.append(recipe)
         return self._names.setdefault(name, len(self.recipes) - 1)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from slsforge.core.plan import plan
 from slsforge.core.recipe import Recipe
 from slsforge.core.slots import SLOTS
 from slsforge.lab.identity import is_users
-from slsforge.lab.space import every_part
+from slsforge.lab.space import every_part, idle_slots, needs_constraints
 
 #: A setting is multiplied by 2^(k/3), from an eighth to eight times its value.
 _STEPS, _PER_DOUBLING = 9, 3
@@ -39,11 +38,9 @@ class RecipeSpace:
         self._slow_parts = [
             {slot: part} for slot in slots for part in every_part(slot) if not _quick(part)
         ]
+        self._offers = {slot: _offers(slot, baseline) for slot in slots}
         self.choices = {
-            slot: {
-                str(p): p
-                for p in (*(one.parts[slot] for one in starts), *filter(_quick, every_part(slot)))
-            }
+            slot: {str(p): p for p in (*(one.parts[slot] for one in starts), *self._offers[slot])}
             for slot in slots
         }
         #: Every factor at the value that leaves its setting as it is.
@@ -61,7 +58,7 @@ class RecipeSpace:
     def unproven(self, tried: Sequence[Recipe], generator: Any) -> list[dict[str, str]]:
         """Parameters that each bring in one part that none of `tried` has; users' come first."""
         known = {type(part) for one in tried for part in one.parts.values()}
-        new = [(slot, one) for slot in self.choices for one in every_part(slot) if _quick(one)]
+        new = [(slot, one) for slot, offers in self._offers.items() for one in offers]
         new = [new[at] for at in generator.permutation(len(new)) if type(new[at][1]) not in known]
         new.sort(key=lambda entry: not is_users(type(entry[1]).__module__))
         return [{slot: str(part)} for slot, part in new]
@@ -74,19 +71,39 @@ class RecipeSpace:
     def challengers(self, finalists: Sequence[Recipe]) -> list[Recipe]:
         """The slow recipes, the most promising first.
 
-        They are the best finalist with each slow part, the slow ones among the `starts`, and then
-        the baseline and the other finalists with each slow part.
+        They are the best finalist with each slow change, the slow ones among the `starts`, and then
+        the baseline and the other finalists with each slow change.
         """
         best, baseline = finalists[0], self.starts[0]
-        changes = [(best, part) for part in self._slow_parts]
+        changes = [(best, change) for change in self._slow_changes(best)]
         changes += [(baseline, answers) for answers in self._slow_answers]
-        changes += itertools.product([baseline, *finalists[1:]], self._slow_parts)
+        for host in (baseline, *finalists[1:]):
+            changes += [(host, change) for change in self._slow_changes(host)]
         found = []
         for host, change in changes:
             with contextlib.suppress(RecipeError):
                 plan(recipe := host.replace(**change), self.n)
-                found.append(recipe)
+                if not {*host.diff(recipe)} <= {*idle_slots(recipe)}:
+                    found.append(recipe)
         return [one for one in dict.fromkeys(found) if one not in finalists]
+
+    def _slow_changes(self, host: Recipe) -> list[dict[str, Any]]:
+        """Each slow part. A metamodel only informs, so it comes with the answers that follow it."""
+        led = {
+            "center": {"part": "model-minimum", "otherwise": host.center},
+            "step": {"part": "move-length", "otherwise": host.step},
+        }
+        if host.shape.name == "full":
+            led["shape"] = {"part": "with-curvature", "shape": host.shape}
+        elif getattr(getattr(host.shape, "shape", None), "name", None) == "full":
+            led["shape"] = {
+                "shape": {"part": "with-curvature", "shape": host.shape.inner()["shape"]}
+            }
+        led = {slot: answer for slot, answer in led.items() if not host.parts[slot].follows_model}
+        if host.evaluation.name == "direct":  # `descent` leaves it to act where no probe is wanted.
+            led["evaluation"] = {"part": "descent"}
+        led = {slot: answer for slot, answer in led.items() if slot in self.choices}
+        return [{**led, **part} if "metamodel" in part else part for part in self._slow_parts]
 
     def offspring(self, recipe: Recipe) -> int:
         """A recipe's λ."""
@@ -123,8 +140,18 @@ class RecipeSpace:
         return recipe
 
 
+def _offers(slot: str, baseline: Recipe) -> list[Part]:
+    """The quick parts of a slot, but for those that would only repeat another's run."""
+    modelled = any("belief" in part.gives() for part in baseline.metamodel.walk())
+    return [
+        part
+        for part in filter(_quick, every_part(slot))
+        if not needs_constraints(part) and (modelled or not part.follows_model)
+    ]
+
+
 def _quick(*parts: Part) -> bool:
-    every = [inner for part in parts for inner in part.walk()]
+    every = [inner for part in parts if not needs_constraints(part) for inner in part.walk()]
     return all(inner.batched or is_users(type(inner).__module__) for inner in every)
 
 

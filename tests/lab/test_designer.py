@@ -3,11 +3,13 @@ import pytest
 
 import slsforge as sf
 from slsforge.core.plan import plan
+from slsforge.core.slots import SLOTS
 from slsforge.lab import Problem, Study, design, problems
 from slsforge.lab.contest import Contest, Times, gain
 from slsforge.lab.finals import Finals
 from slsforge.lab.tuning import RecipeSpace
 from slsforge.lab.workers import Workers
+from tests.support import following
 
 SMALL = {"dimensions": 2, "budget": 200, "trials": 8, "vary": ["step"], "test_instances": 10}
 STUCK = sf.recipe("csa-es").replace(step="constant", name="stuck")
@@ -46,15 +48,45 @@ def test_a_surrogate_challenges_the_best_batched_recipe():
     assert found.gain.low > found.batched_gain.high
 
 
-def test_challengers_change_only_the_slots_that_may_vary():
+def test_challengers_change_only_the_slots_that_may_vary_and_what_their_parts_bring():
     base, finalist = sf.recipe("cma-es"), sf.recipe("cma-es").replace(base="mirrored")
     starts = [base, *map(sf.recipe, sf.recipe_names())]
     found = RecipeSpace(starts, ["base", "evaluation"], 2).challengers([finalist, base])
     assert {finalist.replace(evaluation="surrogate"), base.replace(evaluation="surrogate")} <= {
         *found
     }
-    assert {slot for one in found for slot in base.diff(one)} == {"base", "evaluation"}
+    for one in found:
+        brought = {slot for part in one.evaluation.walk() for slot in part.brings}
+        assert {*base.diff(one)} - {"base"} == {"evaluation", *brought}
     assert not RecipeSpace(starts, ["base"], 2).has_slow
+
+
+def test_a_metamodel_challenges_with_answers_that_follow_it():
+    base = sf.recipe("active-cma-es")
+    found = RecipeSpace([base], list(SLOTS), 2).challengers([base])
+    assert following(base, "gaussian-process", evaluation="descent") in found
+    assert not any("metamodel" in one.no_effect() or "ranking" in base.diff(one) for one in found)
+    assert not RecipeSpace([base], ["metamodel"], 2).challengers([base])
+
+
+def test_no_trial_is_spent_on_a_part_that_would_be_idle():
+    starts = list(map(sf.recipe, ["cma-es", "xnes"]))
+    space = RecipeSpace(starts, ["center", "ranking"], 2)
+    assert space.starts == starts
+    assert "model-minimum" not in space.choices["center"]
+    assert not {"stochastic", "feasibility-first", "by-value"} & {*space.choices["ranking"]}
+    assert "model-minimum" in RecipeSpace([sf.recipe("lq-cma-es")], ["center"], 2).choices["center"]
+
+
+def test_the_ranking_is_varied_only_on_request(monkeypatch):
+    def stop(starts, vary, n):
+        raise LookupError(set(vary))
+
+    monkeypatch.setattr("slsforge.lab.designer.RecipeSpace", stop)
+    for vary, expected in ((None, {*SLOTS} - {"ranking"}), ("ranking", {"ranking"})):
+        with pytest.raises(LookupError) as caught:
+            design("sphere", vary=vary, workers=1)
+        assert caught.value.args == (expected,)
 
 
 def test_a_challenger_that_is_worse_leaves_early():

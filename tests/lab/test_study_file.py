@@ -2,6 +2,7 @@ import pytest
 
 import slsforge as sf
 from slsforge.lab import Grid, Sample, Study, study_names
+from slsforge.lab.space import idle_slots, mixtures
 from slsforge.lab.study import Layout
 from slsforge.lab.study_file import layout_of
 
@@ -106,3 +107,25 @@ def test_recipes_of_one_name_stay_apart():
     changed = [sf.recipe("xnes").replace(center=center) for center in ("best", "mean", "best")]
     names = [one.name for one in Layout(Study(recipes=changed, problems="sphere")).outline.recipes]
     assert names == ["xnes (changed)", "xnes (changed) #2"]
+
+
+def test_in_a_grid_a_part_brings_what_goes_with_it_or_is_refused():
+    grid = Grid("cma-es", {"evaluation": ["surrogate", "noise-handling", "descent"]})
+    found = [(one.metamodel.name, one.correction.name) for one, _ in grid.members(0)]
+    assert found == [("linear-quadratic", "none"), ("none", "noise-widening")]
+    both = Grid("cma-es", {"evaluation": ["descent"], "metamodel": ["none", "gaussian-process"]})
+    assert [one.metamodel.name for one, _ in both.members(0)] == ["gaussian-process"]
+
+
+def test_a_mixture_takes_no_answer_that_it_does_not_name():
+    first, second = sf.recipe("ipop-cma-es"), sf.recipe("lq-cma-es")
+    slots, found = mixtures(first, second)
+    assert slots == ["evaluation", "metamodel"]
+    assert [list(first.diff(found[key])) for key in (1, 2, 3)] == [slots[:1], slots[1:], slots]
+
+
+def test_a_study_calls_idle_only_what_never_acts_on_its_problems():
+    assert "usage" not in idle_slots(sf.recipe("auto"))
+    assert "reference" in idle_slots(sf.recipe("csa-es"))
+    assert "ranking" in idle_slots(sf.recipe("cma-es").replace(ranking="stochastic"))
+    assert "ranking" not in idle_slots(sf.recipe("cma-es"))
