@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from slsforge.core.compatibility import for_dimension
 from slsforge.core.errors import RecipeError
+from slsforge.core.explanation import never_acting
 from slsforge.core.plan import plan
 from slsforge.core.recipe import Recipe
 
@@ -46,7 +47,7 @@ def for_collapse(recipe: Recipe, n: int) -> Iterator[Remedy]:
         why = "Measured from the previous center, the shape stretches along the slope."
         grows = "A step that grows while the values improve makes up for what selection takes."
         both = {"reference": "previous-center", "step": "variance-scaling"}
-        if "reference" not in recipe.no_effect() and parts["reference"].name != "previous-center":
+        if "reference" not in never_acting(recipe) and parts["reference"].name != "previous-center":
             scaled = getattr(parts["step"], "variance_factor", 1) != 1
             if n <= 4 and not scaled and not parts["memory"].keeps:
                 yield Remedy(why, {"reference": "previous-center"})
@@ -97,19 +98,23 @@ def for_shape(recipe: Recipe, n: int) -> Iterator[Remedy]:
 def for_noise(recipe: Recipe, n: int) -> Iterator[Remedy]:
     why = "Evaluating some points twice measures the noise, and more points then average it out."
     why += " That takes a larger budget."
+    handled = {"evaluation": "noise-handling"}
+    if _running(recipe, n)["metamodel"].name != "none":
+        why += " A metamodel would take the noise for the landscape, so none is used."
+        handled["metamodel"] = "none"
     if _keeps_survivors(recipe, n):
         why += " A survivor with a lucky value would block all progress, so none survives."
         yield Remedy(
             why,
             {
-                "evaluation": "noise-handling",
+                **handled,
                 "selection": "comma",
                 "usage": "selected",
                 "center": "weighted-mean",
                 **PATH_AND_BLEND,
             },
         )
-    yield Remedy(why, {"evaluation": "noise-handling"})
+    yield Remedy(why, handled)
     yield _more_points(recipe, n, "The mean of more points averages more of the noise out.")
 
 

@@ -6,6 +6,7 @@ import pytest
 import slsforge as sf
 from slsforge import teach
 from slsforge.lab import problems
+from slsforge.teach import remedies
 from tests.benchmarks import diagnosis as benchmark
 
 SMALL = {**benchmark.PROBLEMS["held-out"], "n": (4,)}
@@ -94,3 +95,19 @@ def test_units_do_not_matter(scale):
         "ml-eda", lambda x: scale * problems.sphere(x / scale), [9 * scale] * 2, sigma0=scale
     )
     assert teach.diagnose(result).cause == "collapse"
+
+
+@pytest.mark.parametrize("name", ["cma-es", "lq-cma-es", "auto"])
+def test_the_remedy_for_noise_widens_the_step_and_follows_no_model(name):
+    recipe = sf.recipe(name)
+    slot, _, changed = remedies.choose(recipe, 3, remedies.for_noise(recipe, 3))
+    assert (slot, changed.evaluation.name) == ("evaluation", "noise-handling")
+    assert (changed.metamodel.name, changed.correction.name) == ("none", "noise-widening")
+
+
+@pytest.mark.parametrize("name", ["auto", "auto-parallel", "lq-cma-es"])
+@pytest.mark.parametrize("function", [problems.rosenbrock, problems.ellipsoid])
+def test_a_run_that_a_model_leads_to_the_target_raises_no_alarm(name, function):
+    result = run(name, function, target=1e-8)
+    assert result.success
+    assert teach.diagnose(result).cause is None

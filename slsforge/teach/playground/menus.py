@@ -8,7 +8,7 @@ from slsforge.core.explanation import question
 from slsforge.core.part import Part
 from slsforge.core.plan import plan
 from slsforge.core.recipe import Recipe
-from slsforge.core.register import registered
+from slsforge.core.register import default_part, registered
 from slsforge.core.settings import Setting
 from slsforge.core.slots import SLOTS
 from slsforge.files.recipes import recipe as find_recipe
@@ -64,7 +64,11 @@ def _offer(kind: type[Part]) -> dict[str, Any]:
     except RecipeError as error:  # One faulty plug-in must not take the other menus with it.
         return {"summary": summary, "details": f"Its defaults are refused: {error}", "settings": {}}
     settings = {key: _field(one, getattr(default, key)) for key, one in kind.settings.items()}
-    return {"summary": summary, "details": details, "settings": settings}
+    brings = {
+        slot: {"part": name, "instead_of": default_part(slot).name}
+        for slot, name in kind.brings.items()
+    }
+    return {"summary": summary, "details": details, "settings": settings, "brings": brings}
 
 
 def _field(setting: Setting, default: Any) -> dict[str, Any]:

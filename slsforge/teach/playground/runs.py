@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from slsforge.core.explanation import never_acting
 from slsforge.core.generation import Generation
 from slsforge.core.loop import Loop
 from slsforge.core.model import Array, Model
@@ -100,7 +101,7 @@ def film(recipe: Recipe, scene: Scene, pause: Pause) -> dict[str, Any]:
     """What the parts saw in each generation of one run. Frame 0 is the start."""
     runs = Runs(recipe, scene, 1)
     loop = runs.search.loops[0]
-    persistent, measured = loop.parts.step.persistent, "reference" not in recipe.no_effect()
+    persistent, measured = loop.parts.step.persistent, "reference" not in never_acting(recipe)
     frames: list[dict[str, Any]] = [
         {"after": _ellipse(loop.model), "step": np.asarray(loop.model.step)}
     ]
@@ -143,6 +144,7 @@ def _frame(generation: Generation, persistent: bool, measured: bool) -> dict[str
         "step": np.asarray(model.step),
         "points": generation.population.actual_points,
         "values": generation.values,
+        "predicted": generation.traits.get("predicted"),
         "origins": generation.traits.get("origin"),
         "selected": generation.selected_count,
         "positive": weights.positive,

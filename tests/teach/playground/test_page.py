@@ -193,3 +193,28 @@ def test_a_damaged_address_gives_the_usual_page(page, url, setup):
     page.goto(f"{url}#{setup}")
     expect(page.locator("#notice")).to_be_visible()
     expect(page.locator(".panel .name")).to_have_text(["ml-eda", "cma-es"])
+
+
+def test_an_evaluation_brings_what_it_needs_or_says_what_to_set(page):
+    page.locator("#menu-A .catalog").select_option("cma-es")
+    page.select_option("#A-evaluation", "noise-handling")
+    expect(page.locator("#A-correction")).to_have_value("noise-widening")
+    page.select_option("#A-evaluation", "descent")
+    expect(page.locator("#A-correction")).to_have_value("none")
+    expect(page.locator("#panel-A .refusal")).to_contain_text('metamodel = "gaussian-process"')
+    page.select_option("#A-evaluation", "surrogate")
+    expect(page.locator("#A-metamodel")).to_have_value("linear-quadratic")
+    assert 'metamodel = "linear-quadratic"' in copied(page, "TOML")
+    for generation in range(1, 30):
+        page.locator("#time").fill(str(generation))
+        page.locator("#panel-A").get_by_role("button", name="Points").click()
+        table = page.inner_text("dialog")
+        page.keyboard.press("Escape")
+        if "(predicted)" in table:
+            break
+    assert "(predicted)" in table
+    page.select_option("#A-evaluation", "direct")
+    settled(page)
+    page.locator("#panel-A").get_by_role("button", name="Points").click()
+    assert "selected" in page.inner_text("dialog")
+    assert "(predicted)" not in page.inner_text("dialog")

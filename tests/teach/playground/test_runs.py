@@ -163,3 +163,18 @@ def test_the_menus_can_hold_every_recipe():
         }
         assert menus.chosen("ml-eda", tables) == sf.recipe(name)
         assert all(table["part"] in catalog["slots"][s]["parts"] for s, table in tables.items())
+
+
+def test_a_frame_marks_the_values_that_are_predicted():
+    marks = []
+    for frame in run("lq-cma-es")["frames"][1:]:
+        real = frame["values"] == SCENE.value(frame["points"])
+        marks += list(np.zeros_like(real) if frame["predicted"] is None else frame["predicted"])
+        assert (real | marks[-len(real) :]).all()
+    assert 0 < np.mean(marks) < 1
+
+
+def test_a_reference_that_acts_only_at_times_is_still_drawn():
+    shown = run("auto")
+    assert shown["remarks"]["reference"].startswith("idle at times")
+    assert shown["frames"][1]["reference"] is not None

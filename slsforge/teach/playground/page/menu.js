@@ -56,14 +56,29 @@ export class Menu {
     };
     // Arrow keys pass through the parts in between, so each keeps its settings for a return.
     const visited = new Map([[current, holder[key]]]);
+    let brought = [];
     select.onchange = () => {
       if (!visited.has(select.value)) visited.set(select.value, select.value ? { part: select.value } : null);
       holder[key] = visited.get(select.value);
       fill();
+      brought = this.bring(offers[select.value]?.brings ?? {}, brought);
       this.changed();
     };
     fill();
     return select;
+  }
+
+  /** Fill the slots that are at their default with what a part `brings`, after emptying those that the last one filled. */
+  bring(brings, last) {
+    const swap = (slot, from, to) => {
+      if (this.answers[slot].part !== from) return false;
+      this.answers[slot] = { part: to };
+      const old = this.rows[slot];
+      old.replaceWith(this.row(slot));
+      return true;
+    };
+    for (const [slot, { part, instead_of }] of last) swap(slot, part, instead_of);
+    return Object.entries(brings).filter(([slot, { part, instead_of }]) => swap(slot, instead_of, part));
   }
 
   explained(offer, table, slot, path) {

@@ -184,7 +184,8 @@ export class Side {
       const weights = [frame.positive, frame.signed].map((all) => short(all[rank] ?? 0));
       const fate = rank < frame.selected ? "selected" : "discarded";
       const origin = run.origins[frame.origins?.[rank] ?? 0];
-      return row("td", [rank + 1, fate, origin, point(pair(frame.points, rank)), short(value, 6), ...weights]);
+      const shown = short(value, 6) + (frame.predicted?.[rank] ? " (predicted)" : "");
+      return row("td", [rank + 1, fate, origin, point(pair(frame.points, rank)), shown, ...weights]);
     });
     const head = row("th", ["rank", "fate", "origin", "point", "value", "weight", "weight for the shape"]);
     const table = element("table", {}, head, ...rows);
