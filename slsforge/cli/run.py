@@ -38,6 +38,12 @@ def run(
         Path | None,
         typer.Option(metavar="FILE", help="Keep the run here; the same command goes on from it."),
     ] = None,
+    check_resume: Annotated[
+        bool,
+        typer.Option(
+            help="Before going on, evaluate a stored point again to see that f is the same."
+        ),
+    ] = True,
     history: Annotated[
         bool, typer.Option("--history", help="Keep every generation in the checkpoint, to plot.")
     ] = False,
@@ -65,6 +71,7 @@ def run(
                 **options.minimize_arguments(problem, stated),
                 executor=_pool(workers, json, stack) if workers > 1 else None,
                 checkpoint=checkpoint,
+                check_resume=check_resume,
                 history=history,
                 progress=sys.stderr.isatty(),
             )
@@ -97,7 +104,7 @@ def _start_worker(json: bool) -> None:
 def _report(result: Any, problem: str, json: bool) -> None:
     names = ("x", "fun", "nfev", "nit", "restarts", "success", "stop", "message", "recommended")
     if json:
-        found = {name: result[name] for name in names}
+        found = {name: result[name] for name in (*names, "resume_checks") if name in result}
         print_json({"recipe": result.recipe.name, "problem": problem, **found})
         return
     rows = [
@@ -105,6 +112,7 @@ def _report(result: Any, problem: str, json: bool) -> None:
         ("Best point", _point(result.x)),
         ("Recommended", _point(result.recommended)),
         ("Evaluations", f"{result.nfev:,}"),
+        *([("Resume checks", checks)] if (checks := result.get("resume_checks")) else []),
         ("Generations", f"{result.nit:,}"),
         ("Restarts", result.restarts),
         ("Success", "yes" if result.success else "no"),

@@ -69,8 +69,16 @@ def test_workers_and_a_checkpoint_give_the_serial_result(run):
     assert run(f"{line} --budget 40 --workers 2")[1] == serial
     run(f"{line} --budget 15 --checkpoint kept")
     _, resumed, err = run(f"{line} --budget 40 --checkpoint kept")
-    assert json.loads(resumed) == json.loads(serial)
-    assert err.count("evaluating") == 25
+    assert json.loads(resumed) == json.loads(serial) | {"resume_checks": 1}
+    assert err.count("evaluating") == 25 + 1
+
+
+def test_the_check_on_resuming_is_reported_and_can_be_turned_off(run):
+    line = "xnes run_objectives:talks -n 2 --seed 1 --checkpoint kept --budget"
+    assert "Resume checks" not in run(f"{line} 15")[1]
+    _, out, err = run(f"{line} 40 --no-check-resume --json")
+    assert (json.loads(out)["resume_checks"], err.count("evaluating")) == (0, 25)
+    assert "Resume checks" in run(f"{line} 50")[1]
 
 
 def test_a_noisy_run_goes_on_from_its_checkpoint_but_another_problem_does_not(run):
