@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import Bounds
 
 import slsforge as sf
+from slsforge.optimize.constraints import Constraints
 from slsforge.optimize.space import Space
 from tests.optimize.common import Logged, drive, every_kind, every_recipe, few_generations, sphere
 
@@ -161,7 +162,7 @@ def test_a_thousand_variables_from_a_corner():
 
 def test_the_map_is_continuous_and_inward_undoes_it():
     bounds = [(0, 1), (None, 2), (-3, None), (None, None)]
-    space = Space(np.zeros(4), 0.3, bounds, None)
+    space = Space(np.zeros(4), 0.3, bounds, None, Constraints((), 4))
     line = np.linspace(-9, 9, 20_001)[:, None] * np.ones(4)
     points = space.outward(line)
     assert abs(np.diff(points, axis=0)).max() <= 1.001 * (line[1, 0] - line[0, 0])

@@ -133,7 +133,7 @@ def test_a_failed_save_leaves_the_last_checkpoint(path, monkeypatch):
 
 
 def flipped(data):
-    place = data.index(b'"format": 1')
+    place = data.index(b'"format": ')
     return data[:place] + b"!" + data[place + 1 :]
 
 
@@ -160,9 +160,9 @@ def test_another_archive_a_newer_format_and_a_missing_folder(path, monkeypatch):
         optimizer.save(path)
     path.write_bytes(b"")
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint, "FORMAT", 2)
+        patch.setattr(checkpoint, "FORMAT", checkpoint.FORMAT + 1)
         optimizer.save(path)
-    with pytest.raises(sf.CheckpointError, match=r"format 2, .* Upgrade"):
+    with pytest.raises(sf.CheckpointError, match=rf"format {checkpoint.FORMAT + 1}, .* Upgrade"):
         sf.Optimizer.load(path)
     f = Logged()
     with pytest.raises(FileNotFoundError, match="there is no folder"):
@@ -174,4 +174,4 @@ def test_a_checkpoint_holds_only_numbers_and_json(path):
     sf.minimize(sphere, X0, max_evals=30, checkpoint=path, **EVERYTHING)
     with np.load(path, allow_pickle=False) as archive:
         assert {archive[name].dtype.kind for name in archive} <= set("biuf")
-        assert json.loads(archive[checkpoint.MARK].tobytes())["format"] == 1
+        assert json.loads(archive[checkpoint.MARK].tobytes())["format"] == 2

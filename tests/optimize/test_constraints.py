@@ -4,6 +4,7 @@ import scipy.sparse
 from scipy.optimize import Bounds, LinearConstraint, NonlinearConstraint
 
 import slsforge as sf
+from slsforge.core.generation import Sampling
 from tests.optimize import tasks
 from tests.optimize.common import (
     TEN,
@@ -208,5 +209,6 @@ def test_ancestors_are_rated_again_with_their_descendant():
     )
     for _ in range(8):
         drive(optimizer, rounds=10)
-        (loop,) = optimizer._driver.search.loops
-        assert loop.states["usage"].values[0] == loop.previous.values[0]
+        (loop,) = optimizer._search.loops
+        ancestors = Sampling(loop, "usage", 1).rate(loop.states["usage"].outcomes)
+        assert ancestors[0] == loop.previous.values[0]

@@ -127,7 +127,7 @@ def test_past_its_memory_it_keeps_evenly_spaced_generations_and_the_last(monkeyp
     assert (numbers[0], numbers[-1]) == (0, 101)
     assert len(set(np.diff(numbers[:-1]))) == 1
     assert optimizer.history == whole.where(np.isin(whole["generation"], numbers))
-    held = tree.leaves(optimizer._driver.recorder.snapshot()["tables"])
+    held = tree.leaves(tree.branches(optimizer._recorder)["_tables"])
     assert 5000 < sum(array.nbytes for _, array in held) <= 20_000
 
 

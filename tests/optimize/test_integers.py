@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import LinearConstraint
 
 import slsforge as sf
+from slsforge.core.population import Origin
 from tests.optimize import tasks
 from tests.optimize.common import Logged, drive, every_kind, every_recipe, few_generations, sphere
 
@@ -60,14 +61,14 @@ def test_the_cost_of_mixed_problems(name, most):
 
 def test_survivors_stay_the_points_that_their_values_belong_to():
     recipe = sf.recipe("cma-es").replace(selection={"part": "plus", "offspring": 6, "selected": 6})
-    optimizer = sf.Optimizer(recipe, [3, 3], 0.05, integrality=[0, 1], seed=0)
-    driver = optimizer._driver
-    for _ in range(40):
-        drive(optimizer)
-        (loop,) = driver.search.loops
-        points = driver.frame.outward(loop.runs, loop.previous.points)
-        np.testing.assert_allclose(sphere(points), loop.previous.values)
-    assert driver.frame.scale[0, 1] > 2
+    optimizer = sf.Optimizer(recipe, [3, 3], 0.05, integrality=[0, 1], seed=0, history=True)
+    drive(optimizer, rounds=40)
+    history = optimizer.history
+    assert (history["origins"][1:] == Origin.SURVIVOR).any(axis=1).all()
+    held = np.isfinite(history["values"])
+    np.testing.assert_allclose(sphere(history["points"][held]), history["values"][held])
+    # The integer's deviation was held up, far beyond what the shape has learned.
+    assert history["deviations"][-1, 1] > 2 * history["axes"][-1, 0]
 
 
 def test_integers_under_a_constraint():
@@ -94,14 +95,13 @@ def test_bad_integers_are_refused(options, message):
 def test_centering_moves_no_point_off_its_value():
     options = {"bounds": [(-3, 4), (0, 1), (None, 9), (0, 9)], "integrality": [1, 1, 1, 0]}
     optimizer, moved = sf.Optimizer("cma-es", [3, 1, 5, 5], 2, seed=0, runs=4, **options), 0
-    driver = optimizer._driver
     for _ in range(20):
-        points, (loop,) = optimizer.ask(), driver.search.loops
-        drawn = loop.offspring
-        driver.frame.center_jumps(loop, sphere(points))
-        centered, loop.offspring = loop.offspring, drawn
+        points, (loop,) = optimizer.ask(), optimizer._search.loops
+        drawn = loop.offspring.with_values(sphere(points))
+        with np.errstate(all="ignore"):
+            centered = loop.domain.moved(drawn, loop.model, loop.sizes, True)
         moved += (centered.points != drawn.points).sum()
-        np.testing.assert_array_equal(driver.outward(loop, centered.points), points)
+        np.testing.assert_array_equal(loop.domain.outward(centered.points), points)
         np.testing.assert_allclose(
             loop.model.shape.apply(centered.draws), centered.steps, atol=1e-9
         )

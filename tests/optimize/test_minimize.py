@@ -339,7 +339,8 @@ def reachable_bytes(root):
 @pytest.mark.parametrize(
     "options", [{}, {"bounds": [(-5, 5)] * 2, "constraints": LinearConstraint([1, 1], 1, 9)}]
 )
-def test_memory_stays_flat_over_a_million_evaluations(options):
+def test_memory_stays_flat_past_the_archives_cap(options, monkeypatch):
+    monkeypatch.setattr("slsforge.core.archive.MEMORY", 2**20)
     recipe = sf.recipe("cma-es").replace(selection={"offspring": 1000})
     optimizer = sf.Optimizer(recipe, [1, 1], seed=0, **options)
 

@@ -5,7 +5,7 @@ import pytest
 
 import slsforge as sf
 from slsforge.lab.problems import rastrigin
-from slsforge.optimize import exchange
+from slsforge.optimize import pending
 from tests.optimize.common import (
     RECIPES,
     TEN,
@@ -221,12 +221,12 @@ def test_pending_lists_what_is_out():
 
 
 def test_points_that_never_come_back_are_forgotten(monkeypatch):
-    monkeypatch.setattr(exchange, "MOST_LATE", 50)
+    monkeypatch.setattr(pending, "MOST_LATE", 50)
     optimizer = sf.Optimizer(TEN, X0, seed=0)
     for _ in range(40):
         optimizer.ask()
         drive(optimizer)
-    assert 0 < len(optimizer._exchange._late) <= 100
+    assert 0 < len(optimizer._pending.late) <= 100
 
 
 @pytest.mark.parametrize("name", ["active-cma-es", "one-plus-one-es", "ml-eda"])

@@ -1,6 +1,9 @@
+import os
+import re
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import contextmanager
 from multiprocessing import get_context
 
 import numpy as np
@@ -97,7 +100,8 @@ def test_a_failure_in_a_worker_loses_no_finished_call(error, tmp_path):
             sf.minimize(f, executor=pool, **options)
         assert error.partial_result.nfev == len(logged.values)
         result = sf.minimize(f, executor=pool, **options)
-    assert len(np.unique(logged.points, axis=0)) == len(logged.points) == 100
+    assert result.resume_checks == 1
+    assert len(np.unique(logged.points, axis=0)) == len(logged.points) - 1 == 100
     assert_same_result(result, sf.minimize(sphere, max_evals=100, **OPTIONS))
 
 
@@ -106,17 +110,76 @@ def test_workers_have_the_callers_error_state():
         sf.minimize(lambda x: 1 / x[0], [0.0], executor=pool)
 
 
-def test_a_dask_cluster_gives_the_serial_result_and_repeats_noisy_points():
+@contextmanager
+def dask_client(threads):
     distributed = pytest.importorskip("distributed")
-
-    def never_the_same(x):
-        return time.time_ns() % 10**12
-
-    settings = {"n_workers": 1, "threads_per_worker": 2, "host": "127.0.0.1"}
+    settings = {"n_workers": 1, "threads_per_worker": threads, "host": "127.0.0.1"}
     with (
         distributed.LocalCluster(dashboard_address=None, **settings) as cluster,
         distributed.Client(cluster) as client,
     ):
+        yield client
+
+
+def test_an_executor_that_is_shut_down_from_another_thread_raises():
+    pool, working, released, caught = (
+        ThreadPoolExecutor(1),
+        threading.Event(),
+        threading.Event(),
+        [],
+    )
+
+    def f(x):
+        if x.any():
+            working.set()
+            released.wait(60)
+        return sphere(x)
+
+    def run():
+        try:
+            sf.minimize(f, [0, 0], recipe=TEN, executor=pool, max_evals=100)
+        except RuntimeError as error:
+            caught.append(error)
+
+    runner = threading.Thread(target=run, daemon=True)
+    runner.start()
+    assert working.wait(60)
+    time.sleep(0.2)  # The other nine are submitted by then.
+    pool.shutdown(wait=False, cancel_futures=True)
+    released.set()
+    runner.join(30)
+    assert not runner.is_alive()
+    assert re.search("shut ?down", str(caught[0]))
+    assert caught[0].partial_result.nfev == 2
+
+
+def test_tasks_that_run_under_dask_when_one_raises_are_awaited_and_counted(tmp_path):
+    def f(x):
+        if not x.any():
+            return 9.0
+        (tmp_path / repr(float(x[0]))).touch()
+        deadline = time.monotonic() + 30
+        while len(names := sorted(os.listdir(tmp_path))) < 4 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        if names[0] == repr(float(x[0])):
+            raise ZeroDivisionError("in the worker")
+        time.sleep(0.5)
+        return float(x @ x)
+
+    four = TEN.replace(selection={"offspring": 4})
+    with dask_client(threads=4) as client, pytest.raises(ZeroDivisionError) as caught:
+        sf.minimize(f, [0, 0], recipe=four, executor=client.get_executor(), seed=0)
+    counted = caught.value.partial_result.evaluations
+    assert sorted(map(repr, counted.x[1:, 0].tolist())) == sorted(os.listdir(tmp_path))[1:]
+    assert len(counted) == 4
+    np.testing.assert_allclose(counted.fun[1:], sphere(counted.x[1:]))
+
+
+def test_a_dask_cluster_gives_the_serial_result_and_repeats_noisy_points():
+    def never_the_same(x):
+        return time.time_ns() % 10**12
+
+    with dask_client(threads=2) as client:
         executor = client.get_executor()
         result = sf.minimize(dawdling, executor=executor, max_evals=40, **OPTIONS)
         with pytest.raises(ZeroDivisionError, match="in the worker"):

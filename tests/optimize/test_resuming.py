@@ -7,7 +7,8 @@ from scipy.optimize import LinearConstraint
 
 import slsforge as sf
 from slsforge.lab import problems
-from slsforge.optimize.fingerprint import fingerprint
+from slsforge.optimize import checkpoint
+from slsforge.optimize.checkpointer import Checkpointer
 from tests.optimize.common import (
     EVERYTHING,
     TEN,
@@ -30,9 +31,13 @@ def test_minimize_goes_on_after_an_exception(recipe, call, error, path):
     options = {"recipe": recipe, "max_evals": 90, "seed": 0, **EVERYTHING}
     with pytest.raises(type(error)):
         sf.minimize(f, X0, checkpoint=path, **options)
-    assert sf.Optimizer.load(path).result.nfev == call - 1
+    saved = sf.Optimizer.load(path).result
+    assert saved.nfev == call - 1
     result = sf.minimize(f, X0, checkpoint=path, **options)
     assert_same_result(result, sf.minimize(whole, X0, **options))
+    assert result.resume_checks == (call > 1)
+    if result.resume_checks:
+        np.testing.assert_array_equal(f.points.pop(call - 1), saved.x)
     np.testing.assert_array_equal(f.points, whole.points)
     assert os.listdir(path.parent) == [path.name]
 
@@ -59,8 +64,8 @@ def test_a_run_that_is_killed_again_and_again_repeats_no_evaluation(path):
             file.seek(0)
             whole(file, **arrays)
         os.environ["WHERE"], os.tick, whole, np.savez = where, tick, np.savez, savez
-        sf.minimize(f, [3, 2, 1], max_evals=150, seed=0, checkpoint=path)"""
-    for where, count in (("objective", 37), ("saving", 2), ("objective", 20)):
+        sf.minimize(f, [3, 2, 1], max_evals=150, seed=0, checkpoint=path, check_resume=False)"""
+    for where, count in (("objective", 37), ("saving", 1), ("objective", 20)):
         assert python(code, path, where, count) == 9
         sf.Optimizer.load(path)
         with open(f"{path}.journal", "ab") as journal:
@@ -75,9 +80,10 @@ def test_a_run_that_is_killed_again_and_again_repeats_no_evaluation(path):
 
 def test_a_finished_run_is_not_repeated_and_a_larger_budget_goes_on(path):
     f, whole = Logged(), Logged()
-    for budget in (25, 25, 10, 80):
+    for resumes, budget in enumerate((25, 25, 10, 80)):
         result = sf.minimize(f, X0, max_evals=budget, seed=0, checkpoint=str(path))
-        assert result.nfev == f.calls == max(25, budget)
+        assert result.nfev == f.calls - resumes == max(25, budget)
+        assert result.resume_checks == min(resumes, 1)
     assert_same_result(result, sf.minimize(whole, X0, max_evals=80, seed=0))
 
 
@@ -133,33 +139,115 @@ def test_other_arguments_are_another_problem(path):
         sf.minimize(f, X0, args={"shift": np.zeros(3)}, max_evals=30, checkpoint=path)
 
 
-@pytest.mark.parametrize(("noise", "checks"), [(0, 1), (0.1, 5)])
-def test_a_repaired_objective_goes_on_after_a_check(path, noise, checks):
+@pytest.mark.parametrize(("noise", "checks"), [(0, 1), (0.1, 3)])
+def test_a_repaired_objective_goes_on_after_a_check_outside_the_budget(path, noise, checks):
     random = np.random.default_rng(0)
-    first = sf.minimize(
+    result = sf.minimize(
         lambda x: sphere(x) + noise * random.normal(), X0, max_evals=30, checkpoint=path, seed=0
     )
-    repaired = Logged(lambda x: x @ x + noise * random.normal())
-    with pytest.raises(sf.CheckpointError, match="max_evals leaves too few"):
-        sf.minimize(repaired, X0, max_evals=30, checkpoint=path)
-    assert repaired.calls == 0
-    for budget in (50, 70):
-        assert sf.minimize(repaired, X0, max_evals=budget, checkpoint=path).nfev == budget
-        assert repaired.calls == budget - 30
-    assert sum(point.tolist() == first.x.tolist() for point in repaired.points) == checks
+    for budget in (30, 50, 70):
+        repaired, before = Logged(lambda x: x @ x + noise * random.normal()), result
+        result = sf.minimize(repaired, X0, max_evals=budget, checkpoint=path)
+        assert (result.nfev, result.resume_checks) == (budget, checks)
+        assert repaired.calls == budget - before.nfev + checks
+        np.testing.assert_array_equal(repaired.points[:checks], [before.x] * checks)
+
+
+def test_without_the_check_a_resume_costs_no_call(path):
+    f, whole = Logged(), Logged()
+    for budget in (25, 25, 60):
+        result = sf.minimize(f, X0, max_evals=budget, seed=0, checkpoint=path, check_resume=False)
+        assert (f.calls, result.resume_checks) == (budget, 0)
+    assert_same_result(result, sf.minimize(whole, X0, max_evals=60, seed=0))
+    np.testing.assert_array_equal(f.points, whole.points)
+
+
+@pytest.mark.parametrize("budget", [None, 30])
+def test_a_changed_data_file_is_another_problem(path, budget):
+    data = path.with_name("data.txt")
+
+    def f(x):
+        return sphere(x - float(data.read_text()))
+
+    data.write_text("1")
+    sf.minimize(f, X0, max_evals=budget, seed=0, checkpoint=path)
+    data.write_text("1.001")
+    with pytest.raises(sf.CheckpointError, match="another problem"):
+        sf.minimize(f, X0, max_evals=budget, seed=0, checkpoint=path)
+
+
+def test_a_changed_constraint_function_is_another_problem(path):
+    def run(shift):
+        constraint = {"type": "ineq", "fun": lambda x: x[0] - shift}
+        return sf.minimize(sphere, X0, constraints=constraint, max_evals=30, checkpoint=path)
+
+    assert (run(1).resume_checks, run(1).resume_checks) == (0, 1)
+    with pytest.raises(sf.CheckpointError, match="a constraint was"):
+        run(2)
+
+
+def test_an_ended_run_gives_its_result_whatever_the_objectives_bytecode(path):
+    """A newer Python compiles the same source to other bytecode, as this other source is."""
+
+    def rewritten(x):
+        return sum(coordinate**2 for coordinate in x - 1)
+
+    ended = sf.minimize(shifted_by(1), X0, seed=0, checkpoint=path)
+    again = sf.minimize(f := Logged(rewritten), X0, seed=0, checkpoint=path)
+    assert_same_result(again, ended)
+    assert (again.success, f.calls) == (True, 1)
+
+
+def refusing_saves(monkeypatch, refused):
+    """Make the tries with these numbers fail, as while a reader holds the file on Windows."""
+    tries, replace = [], Path.replace
+
+    def refusing(draft, target):
+        tries.append(target)
+        if len(tries) in refused:
+            raise PermissionError("The file is in use.")
+        return replace(draft, target)
+
+    monkeypatch.setattr(Path, "replace", refusing)
+    monkeypatch.setattr(checkpoint, "PAUSES", (0,) * len(checkpoint.PAUSES))
+    return tries
+
+
+def test_a_save_that_is_refused_for_a_moment_is_tried_again(path, monkeypatch):
+    tries = refusing_saves(monkeypatch, (2, 3))
+    result = sf.minimize(sphere, X0, max_evals=40, seed=0, checkpoint=path)
+    assert len(tries) > 3
+    assert_same_result(result, sf.minimize(sphere, X0, max_evals=40, seed=0))
+    assert sf.Optimizer.load(path).result.nfev == 40
+
+
+@pytest.mark.parametrize("only_the_last", [False, True])
+def test_a_save_that_keeps_failing_raises_with_the_result_so_far(path, monkeypatch, only_the_last):
+    f, options = Logged(), {"max_evals": 40, "seed": 0, "checkpoint": path}
+    with monkeypatch.context() as patch:
+        refusing_saves(patch, range(2, 10**6))
+        if only_the_last:
+            patch.setattr(Checkpointer, "save_if_due", lambda self, spent: None)
+        with pytest.raises(PermissionError) as caught:
+            sf.minimize(f, X0, **options)
+    partial = caught.value.partial_result
+    assert (partial.nfev, partial.fun) == (f.calls, min(f.values))
+    assert (f.calls == 40) == only_the_last
+    result = sf.minimize(f, X0, **options)
+    assert f.calls == 40 + result.resume_checks
+    assert_same_result(result, sf.minimize(sphere, X0, max_evals=40, seed=0))
 
 
 def test_a_check_keeps_the_journal_in_step(path, monkeypatch):
-    monkeypatch.setattr("slsforge.optimize.keeper.Keeper._save", lambda self: None)
-    monkeypatch.setattr("slsforge.optimize.keeper.Keeper.__exit__", lambda s, *_: s._file.close())
+    monkeypatch.setattr(Checkpointer, "_save", lambda self, spent: False)
     optimizer = sf.Optimizer(TEN, X0, seed=0)
     drive(optimizer)
     optimizer.save(path)
     logs = [Logged(), Logged(lambda x: (x**2).sum()), Logged()]
     for f, budget in zip(logs, (25, 40, 60), strict=True):
-        sf.minimize(f, X0, recipe=TEN, max_evals=budget, checkpoint=path)
-    assert [f.calls for f in logs] == [15, 15, 20]
-    assert len({point.tobytes() for f in logs for point in f.points}) == 50 - 2
+        assert sf.minimize(f, X0, recipe=TEN, max_evals=budget, checkpoint=path).resume_checks == 1
+    assert [f.calls - 1 for f in logs] == [15, 15, 20]
+    assert len({point.tobytes() for f in logs for point in f.points[1:]}) == 50
 
 
 def test_other_bookkeeping_repeats_no_evaluation(path):
@@ -187,7 +275,8 @@ def test_other_bookkeeping_repeats_no_evaluation(path):
         result = sf.minimize(f, X0, seed=0, max_evals=budget, checkpoint=path)
     whole = Logged()
     assert_same_result(result, sf.minimize(whole, X0, seed=0, max_evals=60))
-    points = [*seen, *late.points, *never.points, *np.loadtxt(f"{path}.log")]
+    # Each call that goes on begins with its check.
+    points = [*seen, *late.points[1:], *never.points[1:], *np.loadtxt(f"{path}.log")[1:]]
     np.testing.assert_array_equal(points, whole.points)
 
 
@@ -208,7 +297,7 @@ def test_a_script_that_is_killed_once_repeats_no_evaluation(path):
     for last, code in ((37, 9), (0, 0)):
         assert python(f"import runpy; runpy.run_path({str(script)!r})", path, last) == code
     first_variable = np.loadtxt(f"{path}.log")[:, 1]
-    assert len(set(first_variable)) == len(first_variable) == 60
+    assert len(set(first_variable)) == len(first_variable) - 1 == 60  # One is the check.
 
 
 class Simulator:
@@ -257,7 +346,7 @@ def through_a_list(shift):
 def test_bookkeeping_hides_no_change_of_the_problem(path, problem):
     sf.minimize(x0=X0, max_evals=20, checkpoint=path, **problem(None))
     sf.minimize(x0=X0, max_evals=20, checkpoint=path, **problem(None))
-    with pytest.raises(sf.CheckpointError, match="another problem: at its best point"):
+    with pytest.raises(sf.CheckpointError, match="another problem: at a stored point"):
         sf.minimize(x0=X0, max_evals=40, checkpoint=path, **problem(2))
 
 
@@ -293,14 +382,17 @@ def test_a_journal_without_its_checkpoint_is_not_used(path):
     assert journal.read_text() == "my diary"
 
 
-def test_a_change_deep_in_large_data_is_seen():
-    def data(last):
-        deep = last
-        for _ in range(12):
-            deep = {"inner": deep}
-        wide = {str(i): dict.fromkeys(map(str, range(50)), 0) for i in range(50)}
-        wide["49"]["49"] = last
-        return deep, wide
+def test_a_change_deep_in_large_data_is_seen(path):
+    def f(x, deep):
+        while isinstance(deep, dict):
+            deep = deep["49"]
+        return sphere(x - deep)
 
-    for one, other in zip(data(1), data(2), strict=True):
-        assert fingerprint({"args0": one}) != fingerprint({"args0": other})
+    def data(deep):
+        for _ in range(12):
+            deep = dict.fromkeys(map(str, range(49)), 0) | {"49": deep}
+        return deep
+
+    sf.minimize(f, X0, args=data(1), max_evals=20, checkpoint=path)
+    with pytest.raises(sf.CheckpointError, match="another problem"):
+        sf.minimize(f, X0, args=data(2), max_evals=20, checkpoint=path)
