@@ -37,5 +37,28 @@ def generations(recipe, function, x0, sigma0=1.0, *, count, runs=None, seed=1):
     centers = np.broadcast_to(np.asarray(x0, float), (*batch, len(x0)))
     (loop,) = Search(sf.recipe(recipe), centers, sigma0, run_seeds(seed, runs or 1)).loops
     while loop.number < count:
-        if generation := loop.tell(function(loop.ask().points)):
+        if generation := one_round(loop, function):
             yield generation
+
+
+def one_round(loop, function):
+    """Ask and tell with no regard for stops. A metamodel learns only from what the archive gets."""
+    request = loop.ask()
+    values, real = function(request.points), request.real
+    if loop.usual.recalls:
+        loop.archive.place(int(loop.runs), request.points[real], values[real, None])
+    return loop.tell(values)
+
+
+def following(host, metamodel, slots=("center", "step", "shape"), **changes):
+    """A recipe whose answers in `slots` follow a metamodel, and otherwise act as before."""
+    host = sf.recipe(host)
+    inner = getattr(host.shape, "shape", None)
+    led = {
+        "center": {"part": "model-minimum", "otherwise": host.center},
+        "step": {"part": "move-length", "otherwise": host.step},
+        "shape": {"shape": {"part": "with-curvature", "shape": inner}}
+        if inner
+        else {"part": "with-curvature", "shape": host.shape},
+    }
+    return host.replace(metamodel=metamodel, **{slot: led[slot] for slot in slots}, **changes)

@@ -3,13 +3,11 @@ import pytest
 
 import slsforge as sf
 from slsforge.lab.problems import cigar, ellipsoid, rosenbrock, rotated, sharp_ridge, sphere
-from slsforge.parts.evaluation import kernel
+from slsforge.parts.metamodel import kernel
 from tests.optimize.common import Logged, drive
-from tests.support import generations
+from tests.support import following, generations
 
-LED = sf.recipe("active-cma-es").replace(
-    evaluation="descent", shape={"part": "with-path", "shape": "with-curvature"}
-)
+LED = following("active-cma-es", "gaussian-process", evaluation="descent")
 
 
 def cost(recipe, function, n, target=1e-8):
@@ -18,19 +16,20 @@ def cost(recipe, function, n, target=1e-8):
     return np.median([result.nfev if result.success else np.inf for result in results])
 
 
+@np.errstate(all="ignore")  # As in the loop.
 def fitted(function, count, n=3):
     random = np.random.default_rng(0)
     chart = kernel.Chart(random.normal(size=n), np.eye(n) + 0.2 * random.normal(size=(n, n)))
     points, variances = chart.outward(random.normal(size=(count, n)) / n**0.5), kernel.FIRST
     for _ in range(8):
-        model, variances = kernel.fit(chart, points, function(points), variances, 100)
+        model, variances = kernel.fit(chart.axes, points, function(points), variances, 100)
     return model
 
 
 def test_the_expansion_is_that_of_the_predicted_mean():
     model, at, h = fitted(rosenbrock, 25), np.array([0.2, -0.4, 0.3]), 1e-4 * np.eye(3)
     gradient, hessian = model.expansion(at)
-    differences = (model.predict(at + h)[0] - model.predict(at - h)[0]) / 2e-4
+    differences = (model.mean(at + h) - model.mean(at - h)) / 2e-4
     np.testing.assert_allclose(gradient, differences, rtol=1e-4)
     slopes = [(model.expansion(at + e)[0] - model.expansion(at - e)[0]) / 2e-4 for e in h]
     np.testing.assert_allclose(hessian, slopes, rtol=1e-4, atol=1e-6)
@@ -79,7 +78,8 @@ def test_it_needs_a_quarter_of_the_hosts_evaluations(function, n, target):
 
 @pytest.mark.parametrize("host", ["xnes", "sep-cma-es", "ml-eda"])
 def test_other_hosts_gain_too(host):
-    assert cost(sf.recipe(host).replace(evaluation="descent"), sphere, 4) < 40
+    led = following(host, "gaussian-process", ("center", "step"), evaluation="descent")
+    assert cost(led, sphere, 4) < 40
 
 
 def test_the_shape_takes_the_inverse_hessian():
@@ -94,21 +94,22 @@ def test_the_host_takes_over_under_noise_with_a_step_that_has_not_collapsed():
     def noisy(x):
         return sphere(x) * np.exp(0.7 * random.normal(size=len(x)))
 
-    optimizer = sf.Optimizer(LED, np.full(4, 3.0), 1, seed=1)
-    drive(optimizer, noisy, rounds=150)
-    assert len(optimizer.ask()) == 8
-    assert sphere(optimizer.model.center) < 1e-4
+    optimizers = [sf.Optimizer(LED, np.full(4, 3.0), 1, seed=seed) for seed in range(9)]
+    for optimizer in optimizers:
+        drive(optimizer, noisy, rounds=150)
+        assert len(optimizer.ask()) == 8
+    assert np.median([sphere(optimizer.model.center) for optimizer in optimizers]) < 1e-4
 
 
 def test_the_host_takes_over_where_the_model_ranks_badly():
     def rugged(x):
         return sphere(x) * np.exp(np.sin(1e15 * x).sum(axis=1))
 
-    optimizer, sizes = sf.Optimizer(LED, np.full(4, -3.0), 1, seed=1), set()
+    optimizer, sizes = sf.Optimizer(LED, np.full(4, -3.0), 1, seed=1, history=True), set()
     for _ in range(200):
         sizes.add(len(drive(optimizer, rugged)))
     assert {1, 8} <= sizes
-    assert optimizer._driver.search.loops[0].states["evaluation"].own.trust.resumes > 0
+    assert optimizer.history["metamodel.trust.resumes"][-1] > 0
 
 
 def test_a_model_that_has_led_onto_a_ridge_leaves_the_host_a_way_out():
@@ -136,7 +137,15 @@ def test_together_it_asks_for_whole_generations():
 
 
 def test_the_model_stays_bounded():
-    optimizer = sf.Optimizer(LED.replace(evaluation={"points": 20}), np.ones(3), seed=1)
-    drive(optimizer, lambda x: sharp_ridge(x) + sphere(x), rounds=150)
-    state = optimizer._driver.search.loops[0].states["evaluation"].own
-    assert len(state.archive.values) == 60
+    optimizer, sizes = sf.Optimizer(LED.replace(metamodel={"points": 20}), np.ones(3), seed=1), []
+    for _ in range(150):
+        drive(optimizer, lambda x: sharp_ridge(x) + sphere(x))
+        if model := optimizer._search.loops[0].states["metamodel"].regression:
+            sizes.append(len(model.values))
+    # The open generation adds its probe and its trial steps to the last fit.
+    assert 20 <= max(sizes) <= 20 + 4
+
+
+def test_without_a_metamodel_it_is_refused_with_the_way_out():
+    with pytest.raises(sf.IncompatibleParts, match='Add metamodel = "gaussian-process"'):
+        sf.recipe("cma-es").replace(evaluation="descent")

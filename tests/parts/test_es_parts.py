@@ -1,11 +1,13 @@
 """Recombination, self-adaptation, the success rule and the forerunners of CMA, part by part."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import slsforge as sf
+from slsforge.core import tree
 from slsforge.core.population import Origin
 from slsforge.core.search import Search
 from slsforge.core.stream import run_seeds
@@ -119,7 +121,7 @@ def test_an_offspring_takes_point_step_and_deviations_from_the_same_parent():
     parents = loop.tell(sphere(loop.ask().points)).population.rows(0, 30)
     unmutating = sf.recipe("fast-es").replace(step=still, shape=still)
     (twin,) = Search(unmutating, np.ones(3), 1.0, run_seeds(1, 1)).loops
-    twin.restore(loop.snapshot())
+    tree.restore(twin, SimpleNamespace(**tree.branches(loop)))
     born = twin.sample(1000)
 
     def genes(population, points):

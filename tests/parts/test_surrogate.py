@@ -4,7 +4,7 @@ from scipy.stats import kendalltau
 
 import slsforge as sf
 from slsforge.lab.problems import ellipsoid, rosenbrock, rotated, sphere
-from slsforge.parts.evaluation.surrogate import agreement
+from slsforge.parts.metamodel.linear_quadratic import agreement
 from tests.optimize import tasks
 
 
@@ -52,7 +52,7 @@ def test_the_result_is_a_true_value_where_the_objective_fails_in_places():
 
 
 def test_with_too_many_variables_it_steps_aside():
-    aside = sf.recipe("cma-es").replace(evaluation={"part": "surrogate", "most_terms": 3})
+    aside = screened("cma-es").replace(metamodel={"most_terms": 3})
     assert cost(aside, sphere, 3) == cost("cma-es", sphere, 3)
 
 

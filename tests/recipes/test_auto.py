@@ -86,7 +86,7 @@ def test_recommended_is_the_center_of_the_best_start(bounds):
 
 
 def test_the_models_give_way_after_their_evaluations():
-    recipe = sf.recipe("auto").replace(evaluation={"small": {"evaluations": 100}})
+    recipe = sf.recipe("auto").replace(metamodel={"small": {"evaluations": 100}})
     f = Logged(rotated(rastrigin, 3, seed=1))
     sf.minimize(f, [3, 3, 3], 2, recipe=recipe, vectorized=True, max_evals=1500, seed=1)
     sizes = np.array([len(points) for points in f.points[:-1]])

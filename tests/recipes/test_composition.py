@@ -8,13 +8,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import slsforge as sf
+from slsforge.core.explanation import never_acting
 from slsforge.core.plan import plan
 from slsforge.core.register import registered
 from slsforge.core.search import Search
 from slsforge.core.slots import QUESTIONS, SLOTS
 from slsforge.core.stream import run_seeds
 from slsforge.lab.problems import rosenbrock, sphere
-from tests.support import costs, generations
+from tests.support import costs, generations, one_round
 
 EIGHT = [kind.slot for kind in QUESTIONS]
 CATALOG = [sf.recipe(name) for name in sf.recipe_names()]
@@ -97,20 +98,16 @@ def test_a_mixed_recipe_asks_for_finite_points_whatever_the_values(donors, n, ru
 def assert_no_answer_is_silently_ignored(recipe):
     sizes = plan(recipe, 3).sizes
     recipe = recipe.replace(selection={"offspring": sizes.offspring, "selected": sizes.selected})
-    count = max(12, 100 // sizes.offspring)
-    # Where a model leads, the answers decide once it rests, as it does on a plateau.
-    led = any("model-axes" in part.gives() for part in recipe.evaluation.walk())
-    options = (
-        {"count": count, "function": lambda x: rosenbrock(x) // 200} if led else {"count": count}
-    )
+    options = {"count": max(12, 100 // sizes.offspring)}
     own = asked(recipe, **options)
     for slot, probes in PROBES.items():
         others = [r for probe in probes if (r := built(recipe, **{slot: probe}))]
-        if slot in recipe.no_effect():
+        if slot in never_acting(recipe):
             if slot != "shape":
-                for other in (r for r in others if slot in r.no_effect()):
+                for other in (r for r in others if slot in never_acting(r)):
                     np.testing.assert_allclose(asked(other, **options), own, err_msg=slot)
-        elif len(others) > 1:
+        # The answers that wait for a model to rest are tested with `auto`, on both sides of that.
+        elif len(others) > 1 and "metamodel rests" not in recipe.no_effect().get(slot, ""):
             runs = (asked(other, **options) for other in others)
             assert any(r.shape != own.shape or not np.allclose(r, own) for r in runs), (
                 slot,
@@ -136,7 +133,7 @@ def test_a_run_is_the_same_alone_and_in_a_batch(recipe):
         search = Search(recipe, start, 0.3, seeds)
         loop = search.loops[-1]
         while loop.number < 12:
-            loop.tell(rosenbrock(loop.ask().points))
+            one_round(loop, rosenbrock)
         return np.atleast_2d(loop.model.center)[-1]
 
     seeds = run_seeds(1, 3)

@@ -3,13 +3,11 @@ import pytest
 
 import slsforge as sf
 from slsforge.lab.problems import rosenbrock, rotation, sphere
-from slsforge.parts.evaluation import bowl
+from slsforge.parts.metamodel import bowl
 from tests.optimize.common import Logged, drive
-from tests.support import generations
+from tests.support import following, generations
 
-LED = sf.recipe("active-cma-es").replace(
-    evaluation="trend", shape={"part": "with-path", "shape": "with-curvature"}
-)
+LED = following("active-cma-es", "rank-quadratic")
 MATRIX = np.diag([1.0, 3, 5, 10]) @ rotation(4, 1)
 
 
@@ -77,24 +75,28 @@ def test_it_leaves_a_start_with_far_too_small_a_step():
 
 @pytest.mark.parametrize("host", ["xnes", "sep-cma-es"])
 def test_other_hosts_gain_too(host):
-    assert cost(sf.recipe(host).replace(evaluation="trend"), sphere, 4) < cost(host, sphere, 4)
+    led = following(host, "rank-quadratic", ("center", "step"))
+    assert cost(led, sphere, 4) < cost(host, sphere, 4)
 
 
 def test_a_round_model_leaves_the_shape_to_the_recipe():
-    recipe = LED.replace(evaluation={"most_variables": 3})
+    recipe = LED.replace(metamodel={"most_variables": 3})
     *_, last = generations(recipe, lambda x: sphere(x @ MATRIX.T), np.ones(4), count=150)
-    assert last.published["model_axes"] is None
+    assert last.belief.maturity == 0
     assert np.linalg.cond(MATRIX @ last.next_model.shape.dense()) < 3
 
 
-def test_the_model_stays_bounded_and_takes_told_points():
-    optimizer = sf.Optimizer(LED.replace(evaluation={"points": 20}), np.ones(4), seed=1)
+def test_the_model_stays_bounded_and_takes_told_points(monkeypatch):
+    seen, fit = [], bowl.fit
+    monkeypatch.setattr(
+        bowl, "fit", lambda z, values, *rest: seen.append(values) or fit(z, values, *rest)
+    )
+    optimizer = sf.Optimizer(LED.replace(metamodel={"points": 20}), np.ones(4), seed=1)
     drive(optimizer, rippled, rounds=10)
-    points = np.vstack((optimizer.ask(), own := optimizer.model.center + 0.01))
-    optimizer.tell(points, rippled(points))
-    archive = optimizer._driver.search.loops[0].states["evaluation"].archive
-    assert len(archive.values) == 20
-    np.testing.assert_allclose(archive.points[0], own)
+    points = np.vstack((optimizer.ask(), optimizer.model.center + 0.01))
+    optimizer.tell(points, values := rippled(points))
+    assert max(map(len, seen)) == len(seen[-1]) == 20
+    assert values[-1] in seen[-1]
 
 
 def test_its_quick_convergence_is_no_collapse():
@@ -102,5 +104,8 @@ def test_its_quick_convergence_is_no_collapse():
 
 
 def test_it_does_not_stall_on_a_slope_in_one_variable():
-    options = {"recipe": sf.recipe("cma-es").replace(evaluation="trend"), "max_evals": 1000}
+    options = {
+        "recipe": following("cma-es", "rank-quadratic", ("center", "step")),
+        "max_evals": 1000,
+    }
     assert all(sf.minimize(sphere, [3], target=1e-8, seed=s, **options).success for s in range(10))
