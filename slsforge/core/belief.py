@@ -35,4 +35,4 @@ class Belief:
 
     def trial(self, radius: float) -> Array | None:
         """The most promising point to evaluate, at most `radius` deviations away, if any."""
-        return self.minimum
+        return getattr(self, "minimum", None)

@@ -49,7 +49,9 @@ def features(parts: Parts, led: bool = False) -> Features:
         for slot, part in parts.items()
         if not (led and _follows_model(part))
     }
-    if not all(is_built_in(inner) for slot in reads for inner in parts[slot].walk()):
+    # A user's part may read the belief without saying so, but a metamodel is no reader of its own.
+    readers = [inner for slot in reads if slot != "metamodel" for inner in parts[slot].walk()]
+    if not all(map(is_built_in, readers)):
         reads["metamodel"] = {"belief"}
     everything = Features(gives, frozenset().union(*reads.values()))
     heard = [read for slot, read in reads.items() if read and not parts[slot].no_effect(everything)]

@@ -174,8 +174,10 @@ class Guard:
     def _keys(self, keys: Any, state: Any, outcomes: Any) -> Any:
         return _numbers(keys, outcomes.shape[:-1], "keys", finite=False)
 
-    def _belief(self, belief: Any, *_: Any) -> Belief | None:
-        return _instance(belief, Belief | None, "a Belief or None")
+    def _belief(self, belief: Any, state: Any, sampling: Moment) -> Any:
+        if _instance(belief, Belief | None, "a Belief or None") is None:
+            return None
+        return _GuardedBelief(belief, self, sampling.sizes.n)
 
     def _rank(self, ranked: Any, *_: Any) -> Population:
         return _evaluated(_instance(ranked, Population, "a Population"))
@@ -201,6 +203,7 @@ class Guard:
         _instance(model, Model, "generation.next_model, changed by _replace()")
         center = self._next_center(model.center, state, generation)
         step, shape = self._next_step(model.step, state, generation), self._operator(model.shape)
+        _numbers(shape.variances, center.shape, "variances")
         return model._replace(center=center, step=step, shape=shape)
 
     def _reasons(self, reasons: Any, state: Any, generation: Generation) -> Any:
@@ -216,6 +219,40 @@ class Guard:
             _numbers(start.center, attempts[0].center.shape, "a center")
             _positive(start.sigma, ())
         return start
+
+
+class _GuardedBelief:
+    """A user's belief. Its entries are checked as they are read, since it need not have all."""
+
+    def __init__(self, belief: Belief, guard: Guard, n: int) -> None:
+        self._belief, self._guard, self._n = belief, guard, n
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._belief)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Belief.__annotations__ and not hasattr(self._belief, name):
+            what = f"returned a belief with no `{name}`, which another part reads."
+            raise self._guard._error("belief", what)
+        entry, n = getattr(self._belief, name), self._n
+        if name in ("minimum", "gradient"):
+            return self._checked(entry, (n,), f"`{name}`")
+        if name == "curvature":
+            values, vectors = entry
+            values = self._checked(values, (n,), "eigenvalues")
+            return values, self._checked(vectors, (n, n), "eigenvectors")
+        return entry
+
+    def trial(self, radius: float) -> Any:
+        point = self._belief.trial(radius)
+        return None if point is None else self._checked(point, (self._n,), "a trial point")
+
+    def _checked(self, entry: Any, shape: tuple[int, ...], what: str) -> Any:
+        try:
+            return _numbers(entry, shape, what)
+        except _Wrong as wrong:
+            raise self._guard._error("belief", f"returned a belief with {wrong}.") from None
 
 
 def _advice(error: Exception) -> str:
@@ -280,7 +317,7 @@ def _protect(*things: Any) -> None:
     stack = list(things)
     for thing in stack:
         if isinstance(thing, np.ndarray):
-            thing.setflags(False)
+            thing.setflags(write=False)
         elif contents := _contents(type(thing)):  # type: ignore[arg-type]
             stack += contents(thing)
 

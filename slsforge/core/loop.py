@@ -22,7 +22,10 @@ Extra = Callable[[], Population | None]
 
 
 class Loop(State):
-    """Samples, has the points evaluated, selects, and puts the eight questions."""
+    """Samples, has the points evaluated, selects, and puts the eight questions.
+
+    It only reads the archive. Where parts need that, tell the outcomes through `Search.tell`.
+    """
 
     @quietly
     def ask(self, count: int | None = None) -> Request:

@@ -57,7 +57,8 @@ class Plan:
             return any(what in part.reads() or not is_built_in(part) for part in every)
 
         self.ranks = constrained or ready["ranking"].without_constraints
-        self.modelled = defines("metamodel", "fit") and reads("belief")
+        others = [slot for slot in given if slot != "metamodel"]
+        self.modelled = defines("metamodel", "fit") and reads("belief", *others)
         self.evaluates = defines("evaluation", "request") or defines("evaluation", "receive")
         self.predicts = not all(map(is_built_in, given["evaluation"].walk()))
         self.resizes = defines("selection", "next_counts")
@@ -77,9 +78,12 @@ class Plan:
         self.publishing = {s: p.publish for s, p in self.running.items() if defines(s, "publish")}
         proposers = ("step", "shape", "center")
         self.proposing = [(slot, ready[slot]) for slot in proposers if defines(slot, "propose")]
-        self.before_usage = [slot for slot in ("metamodel", "selection") if slot in self.updating]
-        self.after_shape = [slot for slot in ("memory", "base", "switch") if slot in self.updating]
-        self.after_model = [slot for slot in ("evaluation", "ranking") if slot in self.updating]
+        self.before_usage = self._among_updating("metamodel", "selection")
+        self.after_shape = self._among_updating("memory", "base", "switch")
+        self.after_model = self._among_updating("evaluation", "ranking")
+
+    def _among_updating(self, *slots: str) -> list[str]:
+        return [slot for slot in slots if slot in self.updating]
 
     def counts_for(self, offspring: int) -> tuple[int, int]:
         """λ and μ of a generation with another λ, which keeps the recipe's selection pressure."""
