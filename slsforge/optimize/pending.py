@@ -79,6 +79,8 @@ class OpenGeneration(tree.Stateful):
         self.spares: list[Lot] = []
         self.foreign: list[Lot] = []
         self.own: Any = 0
+        self.unfiled: list[Lot] = []
+        """During a tell, the foreign lots that wait to follow the request into the archive."""
         self.index: dict[str, deque[tuple[Lot, tuple[int, ...]]]] = {}
         self._indexed: dict[Lot, int] = {}
 
@@ -178,7 +180,8 @@ class Pending(tree.Stateful):
     A generation ends when all that was asked has been told. While points are out it ends at the
     next ask, if it has enough outcomes by then; the missing ones join a later generation. Asked
     points enter the archive round by round in the order asked, so the order of telling changes
-    nothing. The `last` ask is `whole` if it is each loop's request, and all that is out.
+    nothing. Other points enter as they are told, after a round that the same tell completes.
+    The `last` ask is `whole` if it is each loop's request, and all that is out.
     """
 
     saved = ("open", "last", "needed", "whole", "begun", "late", "filler")
@@ -254,11 +257,12 @@ class Pending(tree.Stateful):
             self.open[0].lots[0].fill(slice(len(points)), points, outcomes)
         else:
             self._match(*(rows.reshape(-1, *rows.shape[-2:]) for rows in (points, outcomes)))
-        if not self.begun:
-            self._start_warm()
         for one in self.open:
             if self.begun and not one.is_expecting():
                 self._close(one)
+            self._file_foreign(one)
+        if not self.begun:
+            self._start_warm()
 
     def out(self) -> list[Array]:
         """For each run, the points of the open generation that are out."""
@@ -302,8 +306,8 @@ class Pending(tree.Stateful):
                 lot = Lot(rows, self.space.inward(rows, one.loop.center[..., None, :]))
                 lot.told = foreign[runs][..., columns]
                 lot.outcomes = outcomes[runs][..., columns, :]
-                self._file(one.loop, lot, lot.told)
                 one.foreign.append(lot)
+                one.unfiled.append(lot)
                 one.own = one.own + own[runs].sum(axis=-1)
 
     def _file(self, loop: Loop, lot: Lot, real: Array | None) -> None:
@@ -311,6 +315,11 @@ class Pending(tree.Stateful):
         if loop.usual.recalls:
             rows = slice(None) if real is None else real & self.space.allows(lot.points)
             self.archive.place(int(loop.runs), lot.places[rows], lot.outcomes[rows])
+
+    def _file_foreign(self, one: OpenGeneration) -> None:
+        while one.unfiled:
+            lot = one.unfiled.pop(0)
+            self._file(one.loop, lot, lot.told)
 
     def _close(self, one: OpenGeneration) -> None:
         if one.request is not None and not one.request.open().any():
@@ -333,6 +342,8 @@ class Pending(tree.Stateful):
             if lot.points.size:
                 whole[needed] = outcomes[lot.needed]
             outcomes = whole
+        if one.unfiled:
+            self._file_foreign(one)
         extra = partial(self._extra, one) if one.spares or one.foreign else None
         if generation := self.search.tell(loop, outcomes, extra):
             self._ended(one, generation)
@@ -345,6 +356,7 @@ class Pending(tree.Stateful):
             for *row, column in np.argwhere(lot.open()[..., : lot.issued]).tolist():
                 name = key(int(one.loop.runs[tuple(row)]), lot.points[(*row, column)])
                 self.late[name] = self.late.get(name, 0) + 1
+        self._file_foreign(one)
         if len(self.late) > 2 * MOST_LATE:
             self.late = dict(list(self.late.items())[-MOST_LATE:])
         return one.gathered()

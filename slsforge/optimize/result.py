@@ -26,13 +26,13 @@ class Evaluations:
     @lazy
     def _columns(self) -> list[Array]:
         best, run = self._best, self._run
-        lots = [
-            [c[block.runs == run][0] for c in block[1:]]
-            for block in self._blocks
-            if run in block.runs
-        ]
-        lots.append([column[run, None] for column in (best.point, best.outcome, best.number)])
-        lots = [lot for lot in lots if lot[2].max() >= 0] or lots[-1:]
+        lots = []
+        for runs, *columns in self._blocks:
+            if run in runs:
+                lots.append([column[runs == run][0] for column in columns])
+        # The best one stays when its block is forgotten; `unique` drops it where it is there twice.
+        if best.number[run] >= 0 or not lots:
+            lots.append([column[run, None] for column in (best.point, best.outcome, best.number)])
         points, outcomes, numbers = map(np.concatenate, zip(*lots, strict=True))
         numbers, rows = np.unique(numbers, return_index=True)
         return [column[numbers >= 0] for column in (points[rows], outcomes[rows], numbers)]
