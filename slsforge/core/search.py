@@ -182,7 +182,7 @@ class Search(tree.Stateful):
             # What ranks the points of an infeasible start says only how far penalties have grown.
             value = INFEASIBLE * violation
             alike = (a.value for a in self.attempts[run] if value / ALIKE < a.value < value * ALIKE)
-            attempt = attempt._replace(value=next(alike, value))
+            attempt = attempt._replace(value=min(alike, default=value))
         return attempt
 
     def _next_start(self, loop: Loop, run: int, attempt: Attempt) -> Start | None:
