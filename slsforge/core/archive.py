@@ -15,6 +15,8 @@ MEMORY = 64 * 2**20
 """The bytes past which the oldest evaluations are forgotten."""
 BLOCK = 20_000
 """How many numbers may wait to be filed: that costs far less for many lots together."""
+PAGE = 2**20
+"""How many numbers of large lots share one array."""
 MOST_LOOSE = 16
 """How many blocks, or lots of recent evaluations, are filed before small ones are joined."""
 OVERHEAD = 1000
@@ -69,6 +71,7 @@ class Archive(tree.Stateful):
         self.present = self.earlier = nothing
         self.recent: dict[int, list[Array]] = {}
         self._waiting: dict[bytes, list[tuple[Array, Array, Array, Array | None]]] = {}
+        self._page = np.empty(0)
         self._size = self._filed = self._loose = 0
         """The numbers that wait, the bytes of the blocks, and the blocks since the last join."""
 
@@ -119,6 +122,7 @@ class Archive(tree.Stateful):
         self.settle()
         twin = copy.copy(self)
         twin.blocks, twin.counts, twin._waiting = self.blocks.copy(), self.counts.copy(), {}
+        twin._page = np.empty(0)
         return twin
 
     def settle(self) -> None:
@@ -162,7 +166,20 @@ class Archive(tree.Stateful):
         self.counts[runs] = numbers[:, -1] + 1
         if real is not None:
             numbers = np.where(real, numbers, -1)
-        return Block(runs, points, outcomes, numbers)
+        return Block(runs, self._stored(points), outcomes, numbers)
+
+    def _stored(self, points: Array) -> Array:
+        """A large lot's points, moved to the page. Their own memory is then free for the next lot.
+
+        Memory that is new to the process is slow to touch, and far less so in one large array.
+        """
+        if not BLOCK < points.size < PAGE / 4:
+            return points
+        if len(self._page) < points.size:
+            self._page = np.empty(PAGE)
+        room, self._page = self._page[: points.size], self._page[points.size :]
+        room[:] = points.reshape(-1)
+        return room.reshape(points.shape)
 
     def _best_of(self, block: Block) -> Best:
         (runs, points, outcomes, numbers), domain = block, self.domain

@@ -54,10 +54,10 @@ class lazy(Generic[T]):
     def __get__(self, instance: Any, owner: Any) -> Any:
         if instance is None:
             return self
-        value = self.compute(instance)
-        object.__setattr__(instance, self.name, value)
-        if watcher := getattr(instance, WATCHER, None):
-            watcher(value)
+        held = instance.__dict__
+        value = held[self.name] = self.compute(instance)
+        if WATCHER in held:
+            held[WATCHER](value)
         return value
 
 

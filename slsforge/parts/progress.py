@@ -1,6 +1,7 @@
 """Signs of progress that parts of several slots watch."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,14 @@ def challenged(record: Record, generation: Generation) -> Record:
 
 def cumulated(path: Array, rate: float, move: Array) -> Array:
     """An evolution path after a move, whose variance it keeps if the moves are independent."""
-    return (1 - rate) * path + math.sqrt(rate * (2 - rate)) * move
+    kept, gained = _shares(rate)
+    return kept * path + gained * move
+
+
+@lru_cache(maxsize=256)
+def _shares(rate: float) -> tuple[Array, Array]:
+    """As arrays, which NumPy multiplies faster than Python's numbers."""
+    return np.array(1 - rate), np.array(math.sqrt(rate * (2 - rate)))
 
 
 def density_correlation(distances: Array) -> Array:

@@ -1,6 +1,5 @@
 """The evolution path, as a wrapper that any estimated shape can wear."""
 
-import math
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from slsforge.core.population import Offspring
 from slsforge.core.runs import where
 from slsforge.core.settings import nested, number
 from slsforge.core.slots import Shape
+from slsforge.parts.progress import cumulated
 
 
 class Traced(NamedTuple):
@@ -62,13 +62,13 @@ class WithPath(Shape):
 
     def learn(self, state: Traced, lesson: Lesson) -> Traced:
         generation, gain = lesson.generation, self.cumulation * (2 - self.cumulation)
-        waiting = where(signals.STEP_IS_GROWING.of(generation), 1.0, 0.0)
+        waiting = signals.STEP_IS_GROWING.of(generation)
         if (weights := signals.CENTER_WEIGHTS.of(generation)) is None:
             weights = lesson.weights.unit
         move = generation.mean(lesson.steps.plain, weights)
-        path = (1 - self.cumulation) * state.path + per_run(math.sqrt(gain) * (1 - waiting)) * move
+        path = cumulated(state.path, self.cumulation, where(per_run(waiting), 0.0, move))
         vector = Vectors(self.shape.operator(state.inner), path[..., None, :])
-        paths = (*lesson.paths, Path(vector, self.rate, 1 - gain * waiting))
+        paths = (*lesson.paths, Path(vector, self.rate, where(waiting, 1 - gain, 1.0)))
         return Traced(self.shape.learn(state.inner, lesson.replace(paths=paths)), path)
 
     def adopt(self, state: Traced, shape: Operator, lesson: Lesson) -> Traced:
