@@ -126,7 +126,10 @@ class Recipe:
 
     @classmethod
     def from_data(cls, data: dict[str, Any], parent: "Recipe | None" = None) -> "Recipe":
-        """The inverse of `to_data`. Slots that are left out come from `parent`."""
+        """The inverse of `to_data`. Slots that are left out come from `parent`.
+
+        Data that states `"format": 1` is upgraded.
+        """
         fields = normal_keys(data)
         version = fields.pop("format", FORMAT)
         if type(version) is not int or not 1 <= version <= FORMAT:
@@ -135,6 +138,9 @@ class Recipe:
                 "If a newer slsforge wrote the file, upgrade.",
                 "format",
             )
+        if version < FORMAT:  # Migrations lie a layer above.
+            migration = import_module("slsforge.files.migrations.recipes")
+            return migration.upgraded(fields, parent and migration.Reading(parent)).recipe
         if parent is not None:
             return parent.replace(**fields)
         for key in fields:

@@ -15,6 +15,8 @@ Part = Any
 ANY_SLOT = "any"
 BUILT_IN = ENTRY_POINTS = "slsforge.parts"
 DEEPEST = 12
+MOVED: dict[tuple[str, str, str | None], str] = {}
+"""The upgrade step for a part, or a setting, that is gone: by slot, part and setting or None."""
 
 _registered: dict[str, dict[str, type[Part]]] = {}
 _slot_defaults: dict[str, str] = {}
@@ -96,7 +98,7 @@ def build(slot: str, given: Any, inherited: Part | None = None, depth: int = 0) 
         raise RecipeError(f"must be a part's name or a table of settings, not {shown(given)}.")
     table = normal_keys(given)
     if "part" in table:
-        kind, inherited = _find(slot, table.pop("part")), None
+        kind, inherited = find(slot, table.pop("part")), None
     elif inherited is None:
         raise RecipeError('the table does not say which part: add part = "a-name".')
     else:
@@ -109,6 +111,8 @@ def build(slot: str, given: Any, inherited: Part | None = None, depth: int = 0) 
 def check_settings(kind: type[Part], keys: Collection[str]) -> None:
     for key in keys:
         if key not in kind.settings:
+            if upgrade := MOVED.get((kind.slot, kind.name, key)):
+                raise RecipeError(upgrade, key)
             hint = f" The slot {key} goes at the top: in a file, above the first [table]."
             message = unknown(f"setting of {kind.name!r}", key, kind.settings)
             raise RecipeError(message + hint * (key in _registered), key)
@@ -138,11 +142,14 @@ def normal_keys(table: Mapping[Any, Any]) -> dict[str, Any]:
     return normal
 
 
-def _find(slot: str, name: Any) -> type[Part]:
+def find(slot: str, name: Any) -> type[Part]:
+    """The class of the part with that name."""
     key = spelled(name)
     # Entry points take time to scan, so they wait until a name is not built in.
     if kind := _registered.get(slot, {}).get(key) or registered(slot).get(key):
         return kind
+    if upgrade := MOVED.get((slot, key, None)):
+        raise RecipeError(upgrade)
     elsewhere = [other for other, parts in _registered.items() if key in parts]
     hint = f" {key!r} answers {' and '.join(elsewhere)}." if elsewhere else ""
     raise RecipeError(unknown("part", name, registered(slot)) + hint)

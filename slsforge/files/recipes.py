@@ -8,13 +8,18 @@ from typing import Any
 
 import slsforge.parts  # noqa: F401 (the built-in parts register as they are imported)
 from slsforge.core.errors import RecipeError, shown, unknown
-from slsforge.core.recipe import Recipe
+from slsforge.core.recipe import FORMAT, Recipe
 from slsforge.core.register import normal_keys
 from slsforge.core.settings import spelled
+from slsforge.files.migrations import recipes as migration
+from slsforge.files.migrations.hints import register_hints
+from slsforge.files.migrations.recipes import Reading
 from slsforge.files.text import read_toml
 
 RecipeLike = Recipe | str | os.PathLike[str]
 LONGEST_CHAIN = 100
+
+register_hints()
 
 
 def recipe_names() -> list[str]:
@@ -28,12 +33,12 @@ def recipe(name: RecipeLike) -> Recipe:
         return name
     if not isinstance(name, str | os.PathLike):
         raise TypeError(f"A recipe is a name, a path or a Recipe, not {shown(name)}.")
-    return _find(name, Path(), ())
+    return _find(name, Path(), ()).recipe
 
 
 def recipe_from_table(table: dict[str, Any], folder: Path = Path()) -> Recipe:
     """The recipe that a file in `folder` with this content would hold."""
-    return _build(table, folder, ())
+    return _build(table, folder, ()).recipe
 
 
 @cache
@@ -43,11 +48,11 @@ def _catalog() -> dict[str, Any]:
 
 
 @cache
-def _built_in(name: str) -> Recipe:
-    return _load(_catalog()[name], name, Path(), ())
+def _built_in(name: str) -> Reading:
+    return migration.built_in(_load(_catalog()[name], name, Path(), (), format=FORMAT).recipe)
 
 
-def _find(name: str | os.PathLike[str], folder: Path, chain: tuple[Path, ...]) -> Recipe:
+def _find(name: str | os.PathLike[str], folder: Path, chain: tuple[Path, ...]) -> Reading:
     if isinstance(name, str) and spelled(name) in _catalog():
         return _built_in(spelled(name))
     path = folder / os.path.expanduser(name)
@@ -64,19 +69,19 @@ def _find(name: str | os.PathLike[str], folder: Path, chain: tuple[Path, ...]) -
     return _load(path, path.stem, path.parent, chain)
 
 
-def _load(file: Any, name: str, folder: Path, chain: tuple[Path, ...]) -> Recipe:
+def _load(file: Any, name: str, folder: Path, chain: tuple[Path, ...], **implied: Any) -> Reading:
     table = read_toml(file)
     try:
-        return _build({"name": name, **normal_keys(table)}, folder, chain)
+        return _build({"name": name, **implied, **normal_keys(table)}, folder, chain)
     except RecipeError as error:
         error.file = error.file or str(file)
         raise
 
 
-def _build(table: dict[str, Any], folder: Path, chain: tuple[Path, ...]) -> Recipe:
+def _build(table: dict[str, Any], folder: Path, chain: tuple[Path, ...]) -> Reading:
     table = normal_keys(table)
     if "extends" not in table:
-        return Recipe.from_data(table)
+        return migration.read(table)
     extends = table.pop("extends")
     try:
         if not isinstance(extends, str):
@@ -86,4 +91,4 @@ def _build(table: dict[str, Any], folder: Path, chain: tuple[Path, ...]) -> Reci
         if error.file and os.path.exists(error.file):
             raise
         raise RecipeError(str(error), "extends") from None
-    return Recipe.from_data(table, parent)
+    return migration.read(table, parent)

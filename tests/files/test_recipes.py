@@ -74,7 +74,7 @@ def test_files_as_people_save_them(saved, tmp_path):
         ('shape.shape = "fixed"', 'shape: "with-path" adds a vector to a scatter'),
         ("selection = { offspring = 3, selected = 4 }", "selection.selected: cannot select 4 of 3"),
         ('step = "constant"\nStep = "constant"', "step: given twice"),
-        ("format = 2", "format: this slsforge reads format 1, not 2."),
+        ("format = 3", "format: this slsforge reads format 2, not 3."),
         ("summary = 3", "summary: must be text."),
         ("step = ", "not valid TOML"),
     ],
