@@ -15,6 +15,10 @@ import numpy as np
 
 import slsforge.parts  # noqa: F401 (a stored state may hold their operators)
 from slsforge.core import tree
+from slsforge.core.errors import PartError, RecipeError
+from slsforge.files.migrations import checkpoints as migration
+from slsforge.optimize.constraints import Constraint, Constraints
+from slsforge.optimize.space import Space
 
 FORMAT = 2
 MARK = "slsforge-checkpoint"
@@ -41,13 +45,26 @@ def unpack(text: str, arrays: list[Any]) -> dict[str, Any]:
             f"The checkpoint has format {data['format']}, and this slsforge reads up to {FORMAT}. "
             "Upgrade slsforge."
         )
+    is_old = data["format"] < FORMAT
+    stored = migration.readable(data["state"]) if is_old else data["state"]
     try:
-        return tree.from_data(data["state"], arrays)
+        state = tree.from_data(stored, arrays)
     except KeyError as error:
         raise CheckpointError(
             f"The checkpoint holds a {error}, which is not defined here. "
             "Import the module of its part first."
         ) from None
+    if is_old:
+        return migration.upgraded(state, _space(state["widths"], **state["problem"]))
+    return state
+
+
+def _space(widths: tuple[int, ...] | None, constraints: Any, **problem: Any) -> Space:
+    """The space of a stored problem."""
+    known = Constraints([Constraint(*limits) for limits in constraints], problem["x0"].shape[-1])
+    if widths:
+        known.know(widths)
+    return Space(**problem, constraints=known)
 
 
 def located(path: PathLike) -> Path:
@@ -103,6 +120,8 @@ def read(path: PathLike) -> dict[str, Any]:
             return unpack(text, [members[str(number)] for number in range(len(members))])
         except CheckpointError as error:
             raise CheckpointError(f"{path}: {error}") from None
+        except (RecipeError, PartError):  # The file is sound, but a user's part is not at hand.
+            raise
         except Exception as error:
             raise _refusal(path, f"is damaged ({type(error).__name__}: {error})") from error
 
