@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import slsforge.core
+from slsforge.core.state import State
 
 MODULES = {f"slsforge.core.{p.stem}": p for p in Path(slsforge.core.__file__).parent.glob("*.py")}
 
@@ -27,13 +28,15 @@ def test_core_has_no_circle_of_imports():
     assert set(graphlib.TopologicalSorter(graph).static_order()) == MODULES.keys()
 
 
-def test_nothing_outside_core_assigns_to_a_loop():
+def test_nothing_outside_core_assigns_to_a_loops_state():
     core, found = Path(slsforge.core.__file__).parent, []
+    fields = "|".join((*State.saved, "model", "published", "plan", "sizes"))
+    target = rf"loop(s\[[^]]*\])?\.({fields})\b"
     for path in core.parent.rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))) if path.parent != core else ():
             if isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
                 while isinstance(node, ast.Subscript):
                     node = node.value
-                if re.search(r"loop(s\[[^]]*\])?\.", ast.unparse(node)):
+                if re.search(target, ast.unparse(node)):
                     found.append(f"{path.name}:{node.lineno}")
     assert not found

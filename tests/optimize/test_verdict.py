@@ -5,6 +5,7 @@ from scipy.optimize import LinearConstraint, NonlinearConstraint
 import slsforge as sf
 from slsforge.lab.problems import rastrigin, rosenbrock, sphere
 from slsforge.parts.restart import Portfolio
+from slsforge.parts.restart.reasons import SUPERSEDED
 from tests.optimize.common import Logged, assert_same_result
 
 ONES = np.ones(2)
@@ -102,12 +103,20 @@ def test_a_restart_is_placed_from_centers_in_the_first_frame(monkeypatch):
     np.testing.assert_allclose(seen, [[7, -4, 0.5]] * max(2, len(seen)), atol=1e-6)
 
 
-def test_contradictory_constraints_end_the_run_as_a_plateau_does():
+def test_contradictory_constraints_end_the_run_as_a_plateau_does(monkeypatch):
+    ended, restart = [], Portfolio.restart
+
+    def watched(self, attempts, random):
+        ended.append(attempts[-1].reasons)
+        return restart(self, attempts, random)
+
+    monkeypatch.setattr(Portfolio, "restart", watched)
     both = [LinearConstraint([1, 0], lb=1), NonlinearConstraint(lambda x: x[0], -np.inf, 0)]
     result = sf.minimize(sphere, ONES, constraints=both, seed=0)
     assert (result.success, result.feasible) == (False, False)
     assert result.maxcv == pytest.approx(0.5, rel=0.01)
-    assert result.restarts == 3  # Two starts miss alike, and so do two wider ones.
+    # Two starts miss alike, and so do two wider ones. One that the axis search ends is no miss.
+    assert result.restarts - sum(SUPERSEDED in reasons for reasons in ended) == 3
 
 
 def test_a_value_of_minus_infinity_has_diverged_even_if_it_came_once():

@@ -67,13 +67,13 @@ def test_the_callback_is_heard_within_a_generations_worth_of_evaluations():
     assert (result.stop, result.nfev) == (("callback",), heard[-1])
 
 
-def test_any_other_function_costs_only_the_test():
-    assert searched(rotated(rastrigin, 4, seed=1), 4).nfev == 6
+def test_any_other_function_costs_only_the_first_split():
+    assert searched(rotated(rastrigin, 4, seed=1), 4).nfev == 4
 
 
-@pytest.mark.parametrize("pair", [(0, 1), (0, 2), (1, 3), (0, 4)])
-def test_one_pair_of_variables_that_interact_is_found(pair):
-    assert searched(lambda x: sphere(x) + x[:, pair].prod(axis=1), 5).nfev == 8
+@pytest.mark.parametrize(("pair", "cost"), [((0, 1), 4), ((0, 2), 8), ((1, 3), 8), ((0, 4), 8)])
+def test_one_pair_of_variables_that_interact_is_found(pair, cost):
+    assert searched(lambda x: sphere(x) + x[:, pair].prod(axis=1), 5).nfev == cost
 
 
 def test_it_ends_early_where_each_axis_has_one_dip():

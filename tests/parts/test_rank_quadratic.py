@@ -63,7 +63,7 @@ def test_it_converges_through_outliers():
     def spoiled(x):
         return sphere(x) + 10 * (random.random(len(x)) < 0.2) * random.standard_cauchy(len(x))
 
-    optimizers = [sf.Optimizer(LED, np.full(5, 2.0), seed=seed) for seed in range(5)]
+    optimizers = [sf.Optimizer(LED, np.full(5, 2.0), seed=seed) for seed in range(21)]
     for optimizer in optimizers:
         drive(optimizer, spoiled, rounds=200)
     assert np.median([sphere(optimizer.model.center) for optimizer in optimizers]) < 1e-7
