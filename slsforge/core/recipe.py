@@ -6,27 +6,11 @@ from typing import Any
 
 import attrs
 
-from slsforge.core import compatibility, explanation
+from slsforge.core import compatibility, explanation, slots
 from slsforge.core.errors import RecipeError, in_table, unknown
 from slsforge.core.part import Part
 from slsforge.core.register import build, default_part, normal_keys
-from slsforge.core.slots import (
-    SLOTS,
-    Base,
-    Center,
-    Correction,
-    Evaluation,
-    Memory,
-    Metamodel,
-    Ranking,
-    Reference,
-    Restart,
-    Selection,
-    Shape,
-    Step,
-    Switch,
-    Usage,
-)
+from slsforge.core.slots import SLOTS
 
 FORMAT = 2
 LABELS = ("name", "summary", "source")
@@ -47,7 +31,7 @@ def _slot(**default: None) -> Any:
     return attrs.field(converter=attrs.Converter(_answer, takes_field=True), **default)  # type: ignore[call-overload]
 
 
-@attrs.frozen(kw_only=True, slots=False, repr=False)
+@attrs.frozen(kw_only=True, slots=False, repr=False, cache_hash=True)
 class Recipe:
     """The answers to Pošík's eight questions, and the slots that have defaults.
 
@@ -55,20 +39,20 @@ class Recipe:
     together raise `IncompatibleParts`. Two recipes are equal if their parts are.
     """
 
-    base: Base = _slot()
-    switch: Switch = _slot()
-    memory: Memory = _slot()
-    usage: Usage = _slot()
-    center: Center = _slot()
-    step: Step = _slot()
-    shape: Shape = _slot()
-    reference: Reference = _slot()
-    selection: Selection = _slot(default=None)
-    evaluation: Evaluation = _slot(default=None)
-    restart: Restart = _slot(default=None)
-    metamodel: Metamodel = _slot(default=None)
-    ranking: Ranking = _slot(default=None)
-    correction: Correction = _slot(default=None)
+    base: slots.Base = _slot()
+    switch: slots.Switch = _slot()
+    memory: slots.Memory = _slot()
+    usage: slots.Usage = _slot()
+    center: slots.Center = _slot()
+    step: slots.Step = _slot()
+    shape: slots.Shape = _slot()
+    reference: slots.Reference = _slot()
+    selection: slots.Selection = _slot(default=None)
+    evaluation: slots.Evaluation = _slot(default=None)
+    restart: slots.Restart = _slot(default=None)
+    metamodel: slots.Metamodel = _slot(default=None)
+    ranking: slots.Ranking = _slot(default=None)
+    correction: slots.Correction = _slot(default=None)
 
     name: str = attrs.field(default="custom", eq=False)
     summary: str = attrs.field(default="", eq=False)
@@ -104,7 +88,7 @@ class Recipe:
         return Recipe(**{**labels, **fields})
 
     def no_effect(self) -> dict[str, str]:
-        """The slots whose answer cannot change a run of this recipe, always or at times: why, and when."""
+        """The slots whose answer cannot change a run, always or at times: why, and when."""
         return explanation.no_effect(self)
 
     def answers(self, n: int = 10) -> list[explanation.Answer]:
@@ -165,7 +149,8 @@ class Recipe:
         return import_module("slsforge").recipe(name)  # Files are read a layer above.
 
     def __repr__(self) -> str:
-        return f"<Recipe {self.name}: {', '.join(self.parts[s].name for s in explanation.stated(self))}>"
+        names = ", ".join(self.parts[slot].name for slot in explanation.stated(self))
+        return f"<Recipe {self.name}: {names}>"
 
     def _repr_html_(self) -> str:
         return explanation.html(self)

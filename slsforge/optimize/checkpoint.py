@@ -87,10 +87,11 @@ def write(path: PathLike, state: dict[str, Any]) -> None:
 def patiently(write: Callable[[], Any]) -> None:
     """Write, and try again for a while if the system refuses."""
     for pause in PAUSES:
-        with suppress(OSError):
+        try:
             write()
             return
-        time.sleep(pause)
+        except OSError:
+            time.sleep(pause)
     write()
 
 
