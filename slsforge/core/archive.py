@@ -85,6 +85,31 @@ class Archive(tree.Stateful):
         if self._size > BLOCK:
             self.settle()
 
+    def add_beside(self, points: Array, outcomes: Array) -> None:
+        """Take evaluations of a single run that none of its starts has made."""
+        best, present = self.best, self.present
+        self.add(np.array(0), points, outcomes)
+        if self.best.number[0] != best.number[0]:
+            self.earlier = self.best
+        self.present = present
+
+    def judge_again(self) -> None:
+        """Find the best points anew, before any start has ended, since a tolerance has changed."""
+        self.settle()
+        self.present = self.earlier
+        for block in self.blocks:
+            self.present = _better(self.present, self._best_of(block))
+
+    def last(self, count: int) -> tuple[Array, Array]:
+        """A single run's last points and their outcomes."""
+        self.settle()
+        real = [
+            (block.points[block.numbers >= 0], block.outcomes[block.numbers >= 0])
+            for block in self.blocks[-2:]
+        ]
+        points, outcomes = map(np.concatenate, zip(*real, strict=True))
+        return points[-count:], outcomes[-count:]
+
     def place(self, run: int, places: Array, outcomes: Array) -> None:
         """Let a run's parts read some of the evaluations that were added."""
         lots = self.recent.setdefault(run, [])
@@ -92,6 +117,9 @@ class Archive(tree.Stateful):
         self.placed[run] += len(places)
         if len(lots) > MOST_LOOSE:
             self.latest(run, 0)  # That joins the lots, and forgets the oldest rows.
+
+    def forget_places(self) -> None:
+        self.recent, self.placed = {}, 0 * self.placed
 
     def latest(self, run: int, count: int) -> Array:
         """A run's last rows of a place and its outcome, newest first."""
@@ -192,11 +220,8 @@ class Archive(tree.Stateful):
         else:
             rows = (values == np.fmin.reduce(values, 1, keepdims=True)).argmax(axis=1)
         at = np.arange(len(runs)), rows
-        excess = violation = excess[at]
-        if domain.constrained:  # An equality may be missed by its tolerance, and still hold.
-            missed = np.abs(domain.signed(outcomes[at])[:, 1:] * domain.equal)
-            violation = np.fmax(violation, missed.max(axis=-1, initial=0))
-        best = Best(points[at], outcomes[at], excess, violation, numbers[at])
+        violation = domain.violation(outcomes[at]) if domain.constrained else excess[at]
+        best = Best(points[at], outcomes[at], excess[at], violation, numbers[at])
         if len(runs) == len(self.counts):
             return best
         every = Best(*(np.full((len(self.counts), *c.shape[1:]), -1, c.dtype) for c in best))

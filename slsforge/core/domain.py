@@ -1,5 +1,7 @@
 """What a real problem asks of the loop. A search takes it as an argument."""
 
+from typing import Any
+
 import numpy as np
 
 from slsforge.core.model import Array, Model, Sizes
@@ -25,6 +27,10 @@ class Domain:
     constrained = rounded = confined = False
     """Whether it has constraints, whether it has integers, and whether it has those or bounds."""
 
+    noisy = thrifty = False
+    """Whether one point has given different values, and whether the caller has set neither a budget
+    nor a target."""
+
     @property
     def equal(self) -> Array:
         return np.zeros(0, bool)
@@ -36,6 +42,10 @@ class Domain:
     def excess(self, outcomes: Array) -> Array:
         """The largest violation of each of the user's outcomes, and 0 for one that is feasible."""
         return violations(self.signed(outcomes), self.equal).max(axis=-1, initial=0)
+
+    def violation(self, outcomes: Array) -> Array:
+        """By how much the worst constraint is missed, in its own units, tolerated or not."""
+        return self.excess(outcomes)
 
     def outward(self, places: Array) -> Array:
         """The user's points for the search's places."""
@@ -64,6 +74,10 @@ class Domain:
         """The factors on the learned model's deviations that keep each within its limits."""
         return stretch
 
-    def retreat(self, model: Model, lost: Array, best: Array) -> tuple[Array, Array]:
-        """The center and the step of runs that are `lost`: they saw no valid value."""
+    def retreat(
+        self, model: Model, first: Any, lost: Array, best: Array, number: int
+    ) -> tuple[Array, Array]:
+        """The center and the step after generation `number`, in which the runs that are `lost` saw
+        only failures. The start's `first` center and step are given, and `best` is a better point,
+        or NaN if there is none."""
         return model.center, model.step

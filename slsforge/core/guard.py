@@ -107,7 +107,9 @@ class Guard:
         return _instance(operator, Operator, "an operator, such as Diagonal or Dense")
 
     def _publish(self, published: Any, *_: Any) -> Any:
-        return _instance(published, Mapping, "a dict of named arrays")
+        if "model_axes" in _instance(published, Mapping, "a dict of named arrays"):
+            raise _Wrong("`model_axes`, which no part reads. Offer the curvature from a Metamodel")
+        return published
 
     def _draw(self, draws: Any, state: Any, random: Any, count: int, n: int) -> Any:
         return _numbers(draws, (*random.normal(0).shape[:-1], count, n), "draws")

@@ -121,8 +121,11 @@ class Loop(State):
             asked = self.request.points if once and self.request else None
             plain = asked is not None and identical(asked, offspring.points)
             offspring = self.domain.moved(offspring, self.model, self.sizes, plain)
-        if (size := offspring.values.shape[-1]) > self.sizes.offspring:
-            self.resize(*plan.counts_for(size))
+        size, selected = offspring.values.shape[-1], self.sizes.selected
+        if size > self.sizes.offspring:
+            _, selected = plan.counts_for(size)
+            if plan.follows_evaluation:
+                self.resize(size, selected)
         belief = self.belief() if plan.modelled else None
         parts, sampling = self.parts, Sampling(self, "selection", size)
         if plan.ranks:
@@ -132,7 +135,7 @@ class Loop(State):
             sampling.slot = "ranking"
             ranked = parts.ranking.reorder(self.states["ranking"], ranked, sampling)
         self.offspring = self.request = None
-        generation = Generation(self, ranked, self.sizes.selected, belief)
+        generation = Generation(self, ranked, selected, belief)
         if "evaluation" in plan.publishing:
             generation.hear("evaluation")
         for slot in plan.before_usage:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from slsforge.core.operators import Array, Operator, Stretched
+from slsforge.core.operators import Array, Confined, Operator
 from slsforge.core.stream import Stream
 
 __all__ = ["Array", "Counts", "Law", "Model", "Setup", "Sizes", "Start", "expected_length"]
@@ -96,6 +96,7 @@ class Distribution(Protocol):
 
     @property
     def gaussian(self) -> bool: ...
+    def __hash__(self) -> int: ...
     def to_gaussian(self, draws: Array) -> Array: ...
     def log_density(self, draws: Array) -> Array: ...
 
@@ -142,7 +143,7 @@ class Model(NamedTuple):
     @property
     def learned(self) -> "Model":
         """The model as the parts have learned it, without the stretch for bounds and integers."""
-        return self._replace(shape=self.shape.inner) if type(self.shape) is Stretched else self
+        return self._replace(shape=self.shape.inner) if type(self.shape) is Confined else self
 
     @property
     def covariance(self) -> Array:

@@ -135,7 +135,7 @@ class Product(Operator):
         return self.outer.log_determinant + self.inner.log_determinant
 
 
-class Stretched(Product):
+class Confined(Product):
     """A learned shape, `inner`, under the factors that keep each deviation within its limits."""
 
 

@@ -63,6 +63,7 @@ class Plan:
         self.predicts = not all(map(is_built_in, given["evaluation"].walk()))
         self.resizes = defines("selection", "next_counts")
         self.corrects = defines("correction", "correct")
+        self.follows_evaluation = all(part.resizes for part in given["evaluation"].walk())
         self.shape_learns = defines("shape", "learn")
         self.weighted = not given["shape"].all_reads().isdisjoint(("weights", "signed-weights"))
         self.looks_back = reads("previous-points")

@@ -45,6 +45,7 @@ class Search(tree.Stateful):
         "final",
         "waiting",
         "generations",
+        "dropped",
         "loops",
     )
 
@@ -61,8 +62,7 @@ class Search(tree.Stateful):
         self.recipe, self.seeds, self.patient = recipe, list(seeds), patient
         self._streams = streams
         self.batch, self.n = centers.shape[:-1], centers.shape[-1]
-        self.domain = archive.domain if archive else Domain()
-        self.thrifty = False
+        self.domain, self.dropped = archive.domain if archive else Domain(), 0
         wanted = self._plan(1.0, len(seeds)).reviews and archive is None
         self.own_archive = Archive(np.atleast_2d(centers), self.domain) if wanted else None
         self.archive = archive or self.own_archive
@@ -81,9 +81,14 @@ class Search(tree.Stateful):
         self.waiting = list(range(len(self.seeds)))
         self._launch()
 
-    def set_thrifty(self, thrifty: bool) -> None:
-        """Tell the restart part whether the caller has set neither a budget nor a target."""
-        self.thrifty = thrifty
+    def begin_anew(self, domain: Domain, center: Array, sigma: float) -> None:
+        """Start a single run again in other coordinates. Its starts so far are only counted."""
+        self.dropped += len(self.attempts[0]) + bool(self.stops[0] or self.loops[0].number)
+        self.generations, self.domain, self.n = self.all_generations(), domain, len(center)
+        self.attempts, self.final, self.stops = [[]], [None], [()]
+        if self.archive is not None:
+            self.archive.forget_places()
+        self.begin_at(center, sigma)
 
     def restored(self) -> None:
         self.stops = [final.reasons if final else () for final in self.final]
@@ -153,14 +158,16 @@ class Search(tree.Stateful):
         """What the start in one row of a loop has come to."""
         runs = loop.runs.reshape(-1)
         start = self.starts[runs[row]]
-        if reasons == (OUT_OF_RANGE,):
-            widest = np.atleast_2d(loop.model.learned.deviations)[row].max()
-            if widest > RUNAWAY * start.sigma:
-                reasons = (DIVERGED, OUT_OF_RANGE)
+        deviations = np.atleast_2d(loop.model.learned.deviations)[row]
+        if reasons == (OUT_OF_RANGE,) and deviations.max() > RUNAWAY * start.sigma:
+            reasons = (DIVERGED, OUT_OF_RANGE)
         center = np.atleast_2d(loop.model.center)[row].copy()
         value = float(np.atleast_2d(generation.values)[row, 0])
         spent = int(np.broadcast_to(loop.evaluations, runs.shape)[row])
-        return Attempt(start, loop.usual.sizes, spent, reasons, center, value, self.thrifty)
+        attempt = Attempt(
+            start, loop.usual.sizes, spent, reasons, center, value, self.domain.thrifty
+        )
+        return attempt._replace(deviations=deviations)
 
     def _reviewed(self, run: int, attempt: Attempt) -> Attempt:
         """The attempt in terms that all starts share, and beside the best point of the run."""
@@ -232,5 +239,5 @@ class Search(tree.Stateful):
         return plan(self.recipe, self.n, population, runs, self.domain.constrained)
 
     def _seed(self, run: int) -> np.random.SeedSequence:
-        restarts = len(self.attempts[run])
+        restarts = len(self.attempts[run]) + self.dropped
         return child(self.seeds[run], restarts) if restarts else self.seeds[run]

@@ -37,6 +37,8 @@ LIFESPAN = Signal[Any]("lifespan", math.inf)
 """From `selection`: the most generations that a point competes in."""
 STEP_IS_GROWING = Signal[Any]("step_is_growing", False)
 """From `step`: whether it grows so fast that a shape's path should wait."""
+STEP_IS_LED = Signal[bool]("step_is_led", False)
+"""From `step`: whether it follows the metamodel, and so carries the scale."""
 WHITENED_PATH = Signal[Array | None]("whitened_path")
 """From `step`: its evolution path, (..., n), in the coordinates of the draws."""
 VARIANCE_FACTOR = Signal[Array | None]("variance_factor")
@@ -59,6 +61,8 @@ WANTS_PROBES = Signal[bool]("wants_probes", False)
 """From `metamodel`: whether it is at work, and learns most from single points near the center."""
 DOUBTFUL_POINT = Signal[Array | None]("doubtful_point")
 """From `metamodel`: a point whose second value would show whether the objective is noisy."""
+SAW_NOISE = Signal[bool]("saw_noise", False)
+"""From `metamodel`: whether that point has given two different values."""
 USEFUL_STEP = Signal[float | None]("useful_step")
 """From a `metamodel` that has just lost its trust: the step size at which it was last of use."""
 ON_A_RIDGE = Signal[bool]("on_a_ridge", False)

@@ -286,6 +286,8 @@ class Evaluation(Part):
     """
 
     slot = "evaluation"
+    resizes: ClassVar[bool] = True
+    """Whether every formula follows if it hands over more than λ points, and not only μ."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()

@@ -35,7 +35,8 @@ class Attempt(NamedTuple):
 
     The caller is `thrifty` if it has set neither a budget nor a target. A point was `overlooked`
     if it is the best of the run, and this stretch drew it but ended elsewhere. `least` is the
-    violation and the value of the best point that this stretch evaluated.
+    violation and the value of the best point that this stretch evaluated, and `deviations` are
+    those of its last distribution.
     """
 
     start: Start
@@ -47,6 +48,7 @@ class Attempt(NamedTuple):
     thrifty: bool = False
     overlooked: Array | None = None
     least: tuple[float, float] = (np.inf, np.inf)
+    deviations: Any = 0.0
 
 
 def holding(reasons: Mapping[Reason, Any]) -> dict[Reason, Any]:

@@ -5,21 +5,24 @@ from typing import Any
 import numpy as np
 
 from slsforge.core import tree
-from slsforge.core.archive import Archive
+from slsforge.core.archive import Archive, Best
 from slsforge.core.belief import Belief
 from slsforge.core.coordinates import proposed_behind
 from slsforge.core.domain import Domain
 from slsforge.core.generation import Generation, Sampling
 from slsforge.core.model import Array, Circumstances, Law, Model, Setup, Start
-from slsforge.core.operators import Diagonal, Stretched, squared_length
+from slsforge.core.operators import Confined, Diagonal, squared_length
 from slsforge.core.plan import Plan
 from slsforge.core.population import Offspring, Population, Request
-from slsforge.core.runs import in_all
+from slsforge.core.runs import in_all, in_any
 from slsforge.core.starts import OUT_OF_RANGE, holding
 from slsforge.core.stream import Streams
 
 LARGEST, SMALLEST = 1e290, 1e-290
 """The range of the squares of a center and a spread, in which they can still be summed."""
+LEAST_FAILURE = 1e5
+"""From this size, a value that a whole generation shares is taken for a script's sign of
+failure."""
 
 
 class State(tree.Stateful):
@@ -31,7 +34,7 @@ class State(tree.Stateful):
 
     saved = (
         *("runs", "number", "evaluations", "counts", "streams", "states", "center", "step"),
-        *("stretch", "previous", "selected", "offspring", "request", "evaluated", "marks"),
+        *("stretch", "previous", "selected", "offspring", "request", "evaluated", "marks", "first"),
     )
 
     def __init__(
@@ -69,6 +72,7 @@ class State(tree.Stateful):
         }
         self.states = {slot: part.init(setups[slot]) for slot, part in plan.running.items()}
         self.center, self.step = start.center, parts.step.first_step(setups["step"])
+        self.first = self.center, self.step
         self.restored()
 
     def restored(self) -> None:
@@ -101,7 +105,7 @@ class State(tree.Stateful):
         parts = self.parts
         shape, switched = parts.shape.operator(states["shape"]), parts.switch.laws(states["switch"])
         if self.stretch is not None:
-            shape = Stretched(Diagonal(self.stretch), shape)
+            shape = Confined(Diagonal(self.stretch), shape)
         law = Law(parts.base, switched) if switched else self.plan.law
         return Model(center, step, shape, law)
 
@@ -144,7 +148,11 @@ class State(tree.Stateful):
 
     def advance(self, generation: Generation, reasons: Any) -> None:
         """Take the next model. A run whose numbers are out of range keeps its last one."""
-        model, ranked = generation.next_model, generation.population
+        model, ranked, shape_before = (
+            generation.next_model,
+            generation.population,
+            self.states["shape"],
+        )
         center, step, shape, _ = model if self.stretch is None else model.learned
         variance = step * step * shape.trace
         sound = (squared_length(center) + variance < LARGEST) & (variance > SMALLEST)
@@ -160,13 +168,20 @@ class State(tree.Stateful):
             self.restored()
         self.previous = ranked if self.plan.looks_back else ranked.without_coordinates()
         self.selected = generation.selected_count
-        valid = ranked.values.T[0] < np.inf
-        if not in_all(valid) and self.archive is not None:
-            best = self.archive.best
-            lost = ~valid & (best.outcome[self.runs, 0] < np.inf)
-            self.place(*self.domain.retreat(self.model, lost, best.point[self.runs]))
+        if not in_all(ranked.values.T[0] < LEAST_FAILURE) and self.archive is not None:
+            self._retreat(ranked.values.T, shape_before, self.archive.best)
         if self.domain.confined:
             stretch = self.domain.stretch(self.model.learned, self.stretch, self.usual.sizes)
             if stretch is not self.stretch:
                 self.stretch = stretch
                 self.place(self.center, self.step)
+
+    def _retreat(self, values: Array, shape: Any, best: Best) -> None:
+        """A generation of failures ranks by chance, so it leaves the `shape` as it was."""
+        least = np.fmin(values[0], np.inf)
+        shared = (least >= LEAST_FAILURE) & (least == values[-1]) & (len(values) > 1)
+        if in_any(lost := (least == np.inf) | shared):
+            is_better = best.outcome[self.runs, 0] < least
+            better = np.where(is_better[..., None], best.point[self.runs], np.nan)
+            self.states = {**self.states, "shape": tree.where(lost, shape, self.states["shape"])}
+            self.place(*self.domain.retreat(self.model, self.first, lost, better, self.number))

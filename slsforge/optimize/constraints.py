@@ -37,6 +37,8 @@ class Constraints:
         ]
         self.widths: tuple[int, ...] | None = None
         self.equal = np.zeros(0, bool)
+        self.factors: Any = None
+        """Once the constraints' sizes are known: those that give all equalities one tolerance."""
 
     def measure(self, point: Array) -> list[Array]:
         """What each constraint's function gives at a point."""
@@ -81,7 +83,25 @@ class Constraints:
     @quietly
     def signed(self, outcomes: Array) -> Array:
         """Rows of f and the functions' values as rows of f and g ≤ 0, or g = 0 where `equal`."""
-        return self._sign * (outcomes.take(self._column, -1) - self._limit)
+        signed = self._sign * (outcomes.take(self._column, -1) - self._limit)
+        return signed if self.factors is None else signed * self.factors
+
+    @np.errstate(all="ignore")
+    def calibrate(self, outcomes: Array) -> None:
+        """Take each equality's size from the first outcomes.
+
+        Its tolerance is 1e-6, but at most 1e-6 of its size, and at least the 1e-8 of it that floats
+        let a search reach. Powers of two as factors round nothing.
+        """
+        signed = np.abs(self.signed(outcomes))[..., 1:].reshape(-1, len(self.equal))
+        size = np.where(np.isfinite(signed), signed, 0).max(axis=0, initial=0)
+        factors = 2 ** np.ceil(np.log2(np.clip(1, size / 100, size)))
+        self.factors = np.append(1, np.where(self.equal & (size > 0), 1 / factors, 1))
+
+    def violation(self, outcomes: Array) -> Array:
+        """By how much the worst constraint is missed: SciPy's maxcv."""
+        signed = (self._sign * (outcomes.take(self._column, -1) - self._limit))[..., 1:]
+        return np.fmin(np.where(self.equal, abs(signed), signed).max(-1, initial=0), np.inf) + 0.0
 
     def _guessed_widths(self, total: int) -> tuple[int, ...]:
         """A function with one number on each side takes the values that the others leave."""

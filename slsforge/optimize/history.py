@@ -267,7 +267,7 @@ class Recorder(tree.Stateful):
     def _agreement(self, generation: Generation) -> Array:
         """The cosine between this generation's mean selected step and the last one's, whitened."""
         runs, selected = generation.runs[()], generation.selected_count
-        if self._moves is None:
+        if self._moves is None or self._moves.shape[-1] != generation.sizes.n:
             self._moves = np.full((len(self._generations), 2, generation.sizes.n), np.nan)
         self._moves[runs, 0] = self._moves[runs, 1] if generation.number else np.nan
         self._moves[runs, 1] = np.add.reduce(generation.steps[..., :selected, :], -2)

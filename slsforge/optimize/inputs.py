@@ -112,15 +112,16 @@ def _pairs(bounds: Any, n: int) -> Array:
     return array
 
 
-def whole_variables(integrality: Any, n: int) -> Array:
-    flags = per_variable(False if integrality is None else integrality, "integrality", n)
+def flags(given: Any, name: str, n: int) -> Array:
+    """One truth value per variable."""
+    array = per_variable(False if given is None else given, name, n)
     require(
-        (flags == 0) | (flags == 1),
-        "integrality must be true or false for each variable, not a list of indices, "
+        (array == 0) | (array == 1),
+        name + " must be true or false for each variable, not a list of indices, "
         "but variable {i} has {0:g}.",
-        flags,
+        array,
     )
-    return flags == 1
+    return array == 1
 
 
 def require(holds: Array, message: str, *arrays: Array) -> None:

@@ -31,6 +31,7 @@ def minimize(
     bounds: Any = None,
     constraints: Any = (),
     integrality: Any = None,
+    periodic: Any = None,
     args: Any = (),
     max_evals: int | None = None,
     target: float | None = None,
@@ -48,13 +49,14 @@ def minimize(
     Args:
         fun: The objective. It returns one number, and NaN where it fails.
         x0: The start, which is the first point evaluated.
-        sigma0: The first deviation: a number, or one per variable. By default a quarter of a
-            variable's range; where it has none, 1 or 1e-8 |x0|, whichever is larger.
+        sigma0: The first deviation: a number, or one per variable. By default it is worked out
+            from x0, the bounds and the first values.
         recipe: A name, a path or a `Recipe`. By default `auto`, or `auto-parallel` with an
             `executor` or a `vectorized` objective.
         bounds: One (low, high) pair per variable, or `scipy.optimize.Bounds`.
         constraints: SciPy's `NonlinearConstraint`, `LinearConstraint` or dict, or a list of them.
         integrality: True for each variable that is a whole number.
+        periodic: True for each variable whose bounds are its period.
         args: Further arguments of `fun`.
         max_evals: The most evaluations, over all restarts.
         target: Stop after the generation in which a feasible point has this value or less.
@@ -80,6 +82,7 @@ def minimize(
         bounds=bounds,
         constraints=constraints,
         integrality=integrality,
+        periodic=periodic,
         seed=seed,
         history=history,
     )
@@ -101,7 +104,7 @@ def minimize(
 
             bar = stack.enter_context(Bar(optimizer, budget))
         try:
-            _run(optimizer, _Evaluator(optimizer, problem, executor, keeper, bar), budget, callback)
+            _run(optimizer, _Evaluator(optimizer, problem, executor, keeper, bar), callback)
             stack.close()
         except BaseException as error:
             optimizer.halt(FAILED)
@@ -118,21 +121,19 @@ def default_recipe(vectorized: bool, executor: Any) -> str:
     return parallel if vectorized or executor is not None else serial
 
 
-def _run(optimizer: Optimizer, evaluator: "_Evaluator", budget: float, callback: Any) -> None:
-    """Ask, evaluate and tell. Points that an earlier call left without values come first."""
-    points, generations = optimizer.pending, optimizer.generations
+def _run(optimizer: Optimizer, evaluator: "_Evaluator", callback: Any) -> None:
+    """Ask, evaluate and tell."""
+    generations = optimizer.generations
     while not optimizer.stop:
-        if points is None or not len(points):
-            points = evaluator.ask()
-        left = budget - evaluator.spent
-        evaluator.evaluate(points if len(points) <= left else points[: int(left)])
-        points = None
+        if len(points := evaluator.ask()):
+            evaluator.evaluate(points)
         if callback is not None and (ended := optimizer.generations) > generations:
             generations = ended
             try:
                 callback(optimizer.result)
             except StopIteration:
-                return optimizer.halt(CALLBACK)
+                optimizer.halt(CALLBACK)
+                callback = None
 
 
 class _Evaluator:

@@ -13,7 +13,6 @@ from slsforge.core.errors import shown
 from slsforge.core.generation import Generation
 from slsforge.core.model import Array, Model
 from slsforge.core.recipe import Recipe
-from slsforge.core.runs import in_any
 from slsforge.core.search import Search
 from slsforge.core.starts import Reason
 from slsforge.core.stream import run_seeds
@@ -22,10 +21,11 @@ from slsforge.files.recipes import recipe as find_recipe
 from slsforge.optimize import checkpoint, inputs, result
 from slsforge.optimize.checkpoint import CheckpointError, PathLike
 from slsforge.optimize.constraints import Constraint, Constraints
+from slsforge.optimize.goal import Goal
 from slsforge.optimize.history import History, Recorder
 from slsforge.optimize.pending import Pending
 from slsforge.optimize.space import Space
-from slsforge.optimize.verdict import BUDGET, TARGET, Verdict
+from slsforge.optimize.verdict import Verdict
 
 MOST_ASKED = 10**8
 """The most coordinates that one ask may be for."""
@@ -42,12 +42,13 @@ class Optimizer(tree.Stateful):
         bounds: One (low, high) pair per variable, or `scipy.optimize.Bounds`.
         constraints: SciPy's `NonlinearConstraint`, `LinearConstraint` or dict, or a list of them.
         integrality: True for each variable that is a whole number.
+        periodic: True for each variable whose bounds are its period.
         seed: A whole number, a `SeedSequence` or a `Generator`; with `runs`, also one per run.
         runs: How many independent runs share each ask and tell, along a first axis.
         history: Whether to record every generation in `history`.
     """
 
-    saved = ("_archive", "_search", "_pending", "_verdict", "_recorder")
+    saved = ("_goal", "_archive", "_search", "_pending", "_verdict", "_recorder")
 
     def __init__(
         self,
@@ -58,6 +59,7 @@ class Optimizer(tree.Stateful):
         bounds: Any = None,
         constraints: Any = (),
         integrality: Any = None,
+        periodic: Any = None,
         seed: Any = None,
         runs: int | None = None,
         history: bool = False,
@@ -67,38 +69,33 @@ class Optimizer(tree.Stateful):
         x0 = inputs.start(x0, runs)
         if not isinstance(constraints, Constraints):
             constraints = Constraints(constraints, x0.shape[-1])
-        self._space = space = Space(x0, sigma0, bounds, integrality, constraints)
+        self._given = space = Space(x0, sigma0, bounds, integrality, constraints, periodic)
         self._archive = Archive(np.atleast_2d(space.x0), space)
         seeds, centers = run_seeds(seed, runs or 1), space.inward(space.x0)
         self._search = Search(recipe, centers, space.sigma, seeds, archive=self._archive)
         self._pending = Pending(self._search, self._archive, space)
-        self._verdict = Verdict(self._search, space)
+        self._verdict = Verdict(self._search)
         self._recorder = Recorder(recipe, self._search.batch) if history else None
         self._pending.onlooker = self._record if history else None
-        self._left: float | None = None
-        """Once there is a goal, the evaluations that it leaves."""
-        self._aside: Array | None = None
-        """A point that was handed out, and only competes for the best."""
-        self._ended = -1
-        """How many starts had ended when nothing was left to evaluate aside."""
+        self._goal = Goal(self._pending, self._verdict, sigma0 is None)
+        self._asked = 0
+        self._again: Array | None = None
+        """The points that were out when the goal was set."""
 
     def set_goal(self, max_evals: int | None = None, target: float | None = None) -> None:
         """Conduct a single run as `minimize` does.
 
-        `stop` then names the budget and the target too. `ask` hands out x0 first, and probes a far
-        result before it lets the run end. With neither argument, the default recipes end sooner.
+        `stop` then names the budget and the target too, and `ask` keeps within the budget. It also
+        hands out what `minimize` evaluates beside the search, and leaves out known points, so that
+        it may return none. Points that are out are handed out again.
         """
         if self._search.batch:
             raise ValueError("A goal is for a single run, not for an Optimizer with `runs`.")
         if not (target is None or (isinstance(target, numbers.Real) and target == target)):
             raise ValueError(f"target must be a number or None, not {shown(target)}.")
         unlimited = max_evals is None or max_evals == math.inf
-        archive = self._pending.all_told()
-        budget = math.inf if unlimited else inputs.whole(max_evals, "max_evals")
-        self._left = budget - int(archive.counts[0])
-        self._search.set_thrifty(unlimited and target is None)
-        self._verdict.target = target
-        self._verdict.ending = TARGET if self._verdict.is_reached(archive.best) else None
+        self._goal.set(math.inf if unlimited else inputs.whole(max_evals, "max_evals"), target)
+        self._again = out if len(out := self.pending) else None
 
     def halt(self, reason: Reason) -> None:
         """Give the run a reason to stop of your own, which `stop` and `result` then report."""
@@ -116,10 +113,17 @@ class Optimizer(tree.Stateful):
                 raise ValueError(
                     f"{count:,} points are more than {MOST_ASKED:,} numbers. Ask for fewer."
                 )
-        if self._left is not None and (aside := self._point_aside()) is not None:
-            self._aside = aside[None]
-            return self._aside.copy()
-        return self._pending.ask(1 if count is None and self._space.fixed else count).copy()
+        count = 1 if count is None and self._given.fixed else count
+        if not self._verdict.has_goal:
+            return self._pending.ask(count).copy()
+        goal = self._goal
+        if (points := goal.points()) is not None:
+            room = goal.budget - goal.spent
+        else:
+            points = self._pending.ask(count) if self._again is None else self._again
+            room, self._again = goal.room, None
+        self._asked = len(points) if len(points) <= room else max(0, int(room))
+        return points[: self._asked].copy()
 
     def tell(self, points: Any, values: Any, constraint_values: Any = None) -> None:
         """Take the values, (k,) or (runs, k), of any points, in any order; NaN for a failure.
@@ -134,18 +138,16 @@ class Optimizer(tree.Stateful):
         if constraints.each or constraint_values is not None:
             expected = expected or pending.is_last_ask(points)
             outcomes = self._constrained(points, outcomes, constraint_values, expected)
-        if self._aside is not None and np.array_equal(points, self._aside):
-            self._take_aside(points, outcomes)
-        elif expected or pending.is_last_ask(points):
+        if self._verdict.has_goal and self._goal.take(points, outcomes):
+            return
+        if expected or pending.is_last_ask(points):
             pending.tell_last_ask(outcomes)
         elif points.size:
             pending.tell(points, outcomes)
-        if self._left is not None:
-            self._left -= len(points)
-            target = self._verdict.target
-            if target is not None and in_any(outcomes[:, 0] <= target):
-                reached = self._verdict.is_reached(pending.all_told().best)
-                self._verdict.ending = TARGET if reached else self._verdict.ending
+
+    @property
+    def _space(self) -> Space:
+        return self._pending.space
 
     @property
     def recipe(self) -> Recipe:
@@ -154,10 +156,10 @@ class Optimizer(tree.Stateful):
     @property
     def needed(self) -> Array:
         """Which rows of the last ask are real, (k,) or (runs, k). The rest are filler."""
-        if self._pending.needed is not None:
-            return self._pending.needed.copy()
-        last = self._pending.last if self._aside is None else self._aside
-        return np.ones(last.shape[:-1], bool)
+        if self._verdict.has_goal:
+            return np.ones(self._asked, bool)
+        needed = self._pending.needed
+        return np.ones(self._pending.last.shape[:-1], bool) if needed is None else needed.copy()
 
     @property
     def pending(self) -> Any:
@@ -178,11 +180,10 @@ class Optimizer(tree.Stateful):
     def stop(self) -> Any:
         """The names of the reasons to stop, empty while running; with `runs`, a list of those."""
         search, verdict = self._search, self._verdict
-        spent = self._left is not None and self._left <= 0
-        if not (spent or verdict.ending or any(search.stops) or self._space.fixed):
-            return result.Stops([()] * len(search.stops)) if search.batch else ()
-        if not self._conclude():
+        if verdict.has_goal and not self._goal.is_over():
             return ()
+        if not (verdict.ending or any(search.stops) or self._given.fixed):
+            return result.Stops([()] * len(search.stops)) if search.batch else ()
         best, runs = self._pending.all_told().best, range(len(search.stops))
         names = [tuple(why.name for why in verdict.reasons(best, run)) for run in runs]
         return result.Stops(names) if search.batch else names[0]
@@ -190,7 +191,6 @@ class Optimizer(tree.Stateful):
     @property
     def result(self) -> Any:
         """The best point so far and more, as a `scipy.optimize.OptimizeResult`."""
-        self._conclude()
         found = result.result(self._pending.all_told(), self._verdict)
         if self._recorder is not None:
             found.history = self._recorder.history()
@@ -232,35 +232,6 @@ class Optimizer(tree.Stateful):
         sizes = f"{self._space.n} variables, {counts.sum()} evaluations{runs}"
         return f"<Optimizer {self.recipe.name}: {sizes}>"
 
-    def _conclude(self) -> bool:
-        """Name a spent budget, unless the recipe has ended the run. False while a probe is due."""
-        verdict = self._verdict
-        if self._left is None or verdict.ending:
-            return True
-        probing = bool(self._search.stops[0]) and self._point_aside() is not None
-        if self._left <= 0 and (probing or not self._search.stops[0]):
-            verdict.ending = BUDGET
-        return not probing or self._left <= 0
-
-    def _point_aside(self) -> Array | None:
-        """x0, unless the recipe asks for it itself; and after a start, any probe of its result."""
-        search, x0 = self._search, self._space.x0
-        if (ended := len(search.attempts[0]) + bool(search.stops[0])) == self._ended:
-            return None
-        archive = self._pending.all_told()
-        if not archive.counts[0] and (self._pending.prepare(None)[0] != x0).any():
-            return x0
-        if (probe := self._verdict.probe(archive.best)) is None:
-            self._ended = ended
-        return probe
-
-    def _take_aside(self, points: Array, outcomes: Array) -> None:
-        self._aside = None
-        self._archive.add(np.array(0), points, outcomes)
-        if self._search.attempts[0] or self._search.stops[0]:
-            self._archive.end_start(0)  # A probe belongs to the start that has ended.
-            self._verdict.take_probe(self._archive.best)
-
     def _record(self, generation: Generation) -> None:
         assert self._recorder is not None
         best = self._archive.best.outcome[:, 0]
@@ -295,11 +266,12 @@ class Optimizer(tree.Stateful):
         return np.concatenate((values, rows), axis=-1)
 
     def _problem(self) -> dict[str, Any]:
-        space = self._space
+        space = self._given
         return {
             "x0": space.x0,
             "bounds": np.stack((space.low, space.high), axis=-1),
             "integrality": space.integer,
+            "periodic": space.periodic,
             "sigma0": space.sigma0,
             "constraints": space.constraints.limits(),
         }
@@ -309,6 +281,7 @@ class Optimizer(tree.Stateful):
             "recipe": self.recipe.to_data(),
             "problem": self._problem(),
             "widths": self._space.constraints.widths,
+            "factors": self._given.constraints.factors,
             "run": tree.branches(self),
         }
 
@@ -321,6 +294,7 @@ def restored(kind: Any, state: dict[str, Any], given: Constraints, history: bool
         given = Constraints(stored, x0.shape[-1])
     if state["widths"]:
         given.know(state["widths"])
+    given.factors = state.get("factors", 1.0)
     fresh, run = kind.__new__(kind), dict(state["run"])
     problem.update(constraints=given, history=history or run["_recorder"] is not None, seed=0)
     runs = len(x0) if x0.ndim == 2 else None

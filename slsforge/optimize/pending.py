@@ -9,7 +9,7 @@ from typing import Any
 import attrs
 import numpy as np
 
-from slsforge.core import tree
+from slsforge.core import signals, tree
 from slsforge.core.archive import Archive
 from slsforge.core.generation import Generation
 from slsforge.core.loop import Loop
@@ -17,12 +17,15 @@ from slsforge.core.model import Array
 from slsforge.core.population import Population
 from slsforge.core.runs import each_run, identical
 from slsforge.core.search import Search
+from slsforge.optimize.known import Known, Reuse
 from slsforge.optimize.space import Space
 
 MOST_LATE = 20_000
 """How many points of past generations are still recognised; older ones count as the user's own."""
 FEWEST_EARLIER = 5
 """Fewer points before the first ask, or fewer than λ, do not choose the start."""
+NEARBY = 10
+"""The deviations within which a probe of the scales is of use to a metamodel."""
 OUTLIER = 5.0
 """How many times as far from the middle of the best points as the typical one is too far."""
 
@@ -37,7 +40,8 @@ class Lot(tree.Node):
     """The user's `points`, (..., k, n), at the search's `places`. The first `issued` are out.
 
     `outcomes`, (..., k, 1 + m), holds the value and the constraints of those that are `told`.
-    `needed` and `told` are (..., k), and None stands for all points and for none.
+    `needed` and `told` are (..., k), and None stands for all points and for none. A request that
+    has left out known points can `reuse` their outcomes.
     """
 
     points: Array
@@ -47,6 +51,7 @@ class Lot(tree.Node):
     issued: int = 0
     told: Any = None
     outcomes: Any = None
+    reuse: Any = None
 
     def open(self) -> Array:
         """Which points still lack an outcome."""
@@ -194,11 +199,41 @@ class Pending(tree.Stateful):
         self.whole = self.begun = False
         self.late: dict[str, int] = {}
         self.filler = np.zeros(len(search.seeds), dtype=int)
+        self.known: Known | None = None
         self.onlooker: Callable[[Generation], None] | None = None
 
     def restored(self) -> None:
         fresh = (OpenGeneration(loop, self.space) for loop in self.search.loops)
         self.open = list(map(tree.restore, fresh, self.open))
+
+    def begin_anew(self, space: Space) -> None:
+        """Start the search again in another frame. Told points stay in the archive."""
+        for one in self.open:
+            self._extra(one)
+        self.search.begin_anew(space, space.inward(space.x0), space.sigma)
+        self.space, self.whole = space, False
+        self.open = [OpenGeneration(loop, space) for loop in self.search.loops]
+
+    def add_aside(self, points: Array, outcomes: Array, for_this_start: bool) -> None:
+        """Take evaluations of a single run that teach its recipe nothing."""
+        if for_this_start:
+            self.archive.add(np.array(0), points, outcomes)
+        else:
+            self.archive.add_beside(points, outcomes)
+        if self.known is not None:
+            self.known.add(points, outcomes)
+
+    @np.errstate(all="ignore")
+    def place_nearby(self) -> None:
+        """Let a single run's parts read the last evaluations that lie near its first center."""
+        loop, space = self.search.loops[0], self.space
+        points, outcomes = self.archive.last(20 * space.n)
+        near = (
+            np.where(points == space.x0, 0, abs(points - space.x0) / space.sigma0) <= NEARBY
+        ).all(axis=1)
+        if loop.usual.recalls and near.any():
+            self._calibrate(outcomes[near])
+            self.archive.place(0, space.inward(points[near]), outcomes[near])
 
     def prepare(self, count: int | None) -> Array:
         """Give each loop a request that needs a point, and return the first loop's."""
@@ -212,14 +247,20 @@ class Pending(tree.Stateful):
             if one.request is not None or one.spares:
                 self._close(one)
         for one in self.open:
-            if one.request is None and not one.open(count).points.size:
+            if (
+                one.request is None
+                and not self._without_known(one.open(count), one.loop).points.size
+            ):
                 self._answer(one)
-                return self.prepare(count)
+                if self.known is None:
+                    return self.prepare(count)
+                return self.space.x0[None][:0]  # The caller must get its chance to stop.
         return self.open[0].lots[0].points
 
     def ask(self, count: int | None) -> Array:
         """The next points, which are shared with the lots: do not change them."""
-        self.prepare(count)
+        if not (first := self.prepare(count)).size:
+            return first
         pieces: list[tuple[Array, Array | None]] = []
         self.whole = True
         for one in self.open:
@@ -310,9 +351,30 @@ class Pending(tree.Stateful):
                 one.unfiled.append(lot)
                 one.own = one.own + own[runs].sum(axis=-1)
 
+    def _without_known(self, lot: Lot, loop: Loop) -> Lot:
+        """Leave out the points whose outcome is known, unless the recipe means to repeat one."""
+        if self.known is None or signals.DOUBTFUL_POINT.of(loop) is not None:
+            return lot
+        if lot.needed is None and (split := self.known.split(lot.points)):
+            rows, lot.reuse = split
+            lot.points, lot.places = lot.points[rows], lot.places[rows]
+        return lot
+
+    def _calibrate(self, outcomes: Array) -> None:
+        constraints = self.space.constraints
+        if constraints.each and constraints.factors is None and constraints.equal.any():
+            constraints.calibrate(outcomes)
+            self.archive.judge_again()
+
     def _file(self, loop: Loop, lot: Lot, real: Array | None) -> None:
+        if self.space.constrained:
+            self._calibrate(lot.outcomes)
+        if self.known is not None:
+            self.known.add(
+                *(rows if real is None else rows[real] for rows in (lot.points, lot.outcomes))
+            )
         self.archive.add(loop.runs, lot.points, lot.outcomes, real)
-        if loop.usual.recalls:
+        if loop.usual.recalls and lot.reuse is None:
             rows = slice(None) if real is None else real & self.space.allows(lot.points)
             self.archive.place(int(loop.runs), lot.places[rows], lot.outcomes[rows])
 
@@ -335,7 +397,12 @@ class Pending(tree.Stateful):
         outcomes = lot.outcomes
         if lot.points.size:
             self._file(loop, lot, lot.needed)
-            outcomes = self.space.signed(outcomes) if self.space.constrained else outcomes
+        if lot.reuse is not None:
+            outcomes = Reuse(*lot.reuse).outcomes(outcomes)
+            if loop.usual.recalls:
+                self.archive.place(0, loop.request.points, outcomes)  # type: ignore[union-attr]
+        if self.space.constrained and outcomes is not None:
+            outcomes = self.space.signed(outcomes)
         if lot.needed is not None or outcomes is None:  # Put back the columns that were left out.
             needed = loop.request.real  # type: ignore[union-attr]
             whole = np.zeros((*needed.shape, 1 + len(self.space.equal)))

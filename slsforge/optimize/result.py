@@ -8,7 +8,6 @@ import numpy as np
 
 from slsforge.core.archive import Archive, Best, Block
 from slsforge.core.model import Array
-from slsforge.core.runs import each_run
 from slsforge.core.tree import lazy
 from slsforge.optimize.verdict import Verdict
 
@@ -83,9 +82,11 @@ def result(archive: Archive, verdict: Verdict) -> Any:
 
     search, best, runs = verdict.search, archive.best, range(len(archive.counts))
     reasons = [verdict.reasons(best, run) for run in runs]
-    judged = [verdict.success(best, run, reasons[run]) for run in runs]
+    judged = [verdict.success(archive, run, reasons[run]) for run in runs]
     success, messages = zip(*judged, strict=True)
     evaluations = [Evaluations(archive.blocks, best, run, int(archive.counts[run])) for run in runs]
+
+    best, error = verdict.reported(archive)
 
     def each(column: Any, kind: Any = np.array) -> Any:
         if search.batch:
@@ -95,29 +96,16 @@ def result(archive: Archive, verdict: Verdict) -> Any:
     return OptimizeResult(
         x=each(best.point.copy()),
         fun=each(np.where(archive.counts, best.outcome[:, 0], np.inf)),
+        fun_error=each(np.full(len(runs), error)),
         nfev=each(archive.counts),
         nit=each(search.all_generations()),
         success=each(success),
         message=each(messages, list),
         stop=each([tuple(reason.name for reason in own) for own in reasons], Stops),
-        recommended=each(_recommended(verdict)),
-        restarts=each([len(attempts) for attempts in search.attempts]),
+        recommended=each(verdict.centers()),
+        restarts=each([len(attempts) + search.dropped for attempts in search.attempts]),
         feasible=each(best.excess == 0),
         maxcv=each(best.violation),
         recipe=search.recipe,
         evaluations=each(evaluations, list),
     )
-
-
-def _recommended(verdict: Verdict) -> Array:
-    """Each run's center, in the start whose last generation was the best."""
-    search = verdict.search
-    centers = np.empty((len(search.seeds), search.n))
-    for loop in search.loops:
-        centers[loop.runs] = loop.center
-        for row, run in each_run(loop.runs):
-            least = np.inf if loop.previous is None else loop.previous.values[row][0]
-            for attempt in search.attempts[run]:
-                if attempt.value < np.inf and not least <= attempt.value:
-                    least, centers[run] = attempt.value, attempt.center
-    return verdict.space.outward(centers)

@@ -1,5 +1,6 @@
 """The user's variables, with their bounds and whole numbers, as a space without either."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +27,10 @@ LEAST_DEVIATION = 0.2
 """Of an integer variable, in steps of 1; it is less where μ_eff/n is (Marty et al. 2024)."""
 RETREAT = 0.9
 """The factor on the step after a generation with no valid value."""
+LOOKING = (1, 0.5, 1, 0.1, 1, 2, 1, 0.01, 1)
+"""The factors on the step, one generation after the other, while no value at all has been valid."""
+LOOSE = 1e8
+"""Bounds that are this many times as wide as x0 is large, such as ±1e20, stand for no bounds."""
 
 
 class Space(Domain):
@@ -39,17 +44,33 @@ class Space(Domain):
 
     @np.errstate(all="ignore")
     def __init__(
-        self, x0: Array, sigma0: Any, bounds: Any, integrality: Any, constraints: Constraints
+        self,
+        x0: Array,
+        sigma0: Any,
+        bounds: Any,
+        integrality: Any,
+        constraints: Constraints,
+        periodic: Any = None,
+        idle: Any = False,
     ) -> None:
         self.constraints, self.constrained = constraints, bool(constraints.each)
         self.n = n = x0.shape[-1]
         low, high = inputs.box(bounds, n)
+        self.periodic = inputs.flags(periodic, "periodic", n) & (low < high)
+        inputs.require(
+            ~self.periodic | np.isfinite(high - low),
+            "Variable {i} is periodic, so its bounds are its period, but they are ({0}, {1}).",
+            *(low, high),
+        )
+        x0 = np.where(
+            self.periodic & ((x0 < low) | (x0 > high)), low + (x0 - low) % (high - low), x0
+        )
         inputs.require(
             (low <= x0) & (x0 <= high),
             "x0 is outside the bounds: variable {i} is {0}, and its bounds are ({1}, {2}).",
             *(x0, low, high),
         )
-        self.integer = integer = inputs.whole_variables(integrality, n)
+        self.integer = integer = inputs.flags(integrality, "integrality", n)
         self.low = np.where(integer, np.ceil(low), low) + 0.0
         self.high = np.where(integer, np.floor(high), high)
         inputs.require(
@@ -58,16 +79,17 @@ class Space(Domain):
             *(low, high),
         )
         self.x0 = self.nearest(x0)
-        quarter = self.high / 4 - self.low / 4 + integer / 4
+        self.quarter = quarter = self.high / 4 - self.low / 4 + integer / 4
         widest = 4 * WIDEST_SHARE * quarter
+        sizes = np.abs(self.x0).reshape(-1, n).max(axis=0)
+        self.loose = (quarter < np.inf) & (quarter > LOOSE * np.maximum(1, sizes)) & ~self.periodic
         if sigma0 is None:
-            sizes = np.abs(self.x0).reshape(-1, n).max(axis=0)
             unbounded = np.maximum(DEFAULT_SIGMA, LEAST_SHARE * sizes)
-            sigma = np.where(quarter < np.inf, 4 * START_SHARE * quarter, unbounded)
+            sigma = np.where((quarter < np.inf) & ~self.loose, 4 * START_SHARE * quarter, unbounded)
         else:
             sigma = inputs.per_variable(sigma0, "sigma0", n)
             inputs.require(
-                ((sigma > 0) & (sigma < np.inf)) | (self.low == self.high),
+                ((sigma > 0) & (sigma < np.inf)) | (self.low == self.high) | idle,
                 "sigma0 must be above 0 and finite, but is {0} for variable {i}. "
                 "To fix a variable, give it the bounds (value, value).",
                 sigma,
@@ -76,22 +98,50 @@ class Space(Domain):
 
         self.fixed = bool((self.low == self.high).all())
         # The engine needs a variable even if none is free; the clip then undoes its moves.
-        self.free = np.flatnonzero((self.low < self.high) | (self.fixed & (np.arange(n) == 0)))
+        self.free = np.flatnonzero((self.sigma0 > 0) | (self.fixed & (np.arange(n) == 0)))
         self.deviations = np.ones(1) if self.fixed else self.sigma0[self.free]
         self.widest, self.whole = widest[self.free], integer[self.free]
         self._low, self._high = self.low[self.free], self.high[self.free]
-        self._margin = np.where(self.whole, 0, MARGIN * self.deviations)
+        self._wrapped = self.periodic[self.free]
+        self._margin = np.where(self.whole | self._wrapped, 0, MARGIN * self.deviations)
         self._floor, self._ceiling = self._low - self._margin, self._high + self._margin
         self._inner = self._low + self._margin, self._high - self._margin
         self._bends = 2 * self._margin, 4 * self._margin
-        self.period = 2 * (self._ceiling - self._floor)
+        width = self._ceiling - self._floor
+        self.period = np.where(self._wrapped, width + self.whole, 2 * width)
+        self.size = (
+            math.prod((self.high - self.low + 1).tolist())
+            if (integer | (self.low == self.high)).all()
+            else math.inf
+        )
+        """How many points it has."""
         self.bounded = bool(np.isfinite([low, high]).any())
         self.rounded = bool(self.whole.any())
         self.confined = self.bounded or self.rounded
         largest = float(self.deviations.max())
         self.sigma = largest if 1e-60 < largest < 1e60 else 1.0
         self.unit = self.deviations / self.sigma
-        self.identity = not self.confined and bool((self.unit == 1).all())
+        self.identity = not self.confined and len(self.free) == n and bool((self.unit == 1).all())
+
+    def reframed(self, start: Array, steps: Array | None, last: "Space") -> "Space":
+        """The same variables, from another start. One whose step is 0 stays where it is."""
+        bounds = np.stack((self.low, self.high), axis=-1)
+        idle = steps is not None and steps == 0
+        space = Space(start, steps, bounds, self.integer, self.constraints, self.periodic, idle)
+        space.thrifty, space.noisy = last.thrifty, last.noisy
+        return space
+
+    def every_point(self) -> Array:
+        """Of a space whose `size` is small."""
+        counts = (self.high - self.low + 1).astype(int)
+        return (
+            self.low
+            + np.indices(counts[counts > 1].tolist()).reshape(-1, int(self.size)).T
+            @ np.eye(self.n)[counts > 1]
+        )
+
+    def violation(self, outcomes: Array) -> Array:
+        return self.constraints.violation(outcomes)
 
     @property
     def equal(self) -> Array:
@@ -108,7 +158,7 @@ class Space(Domain):
         return np.clip(np.where(self.integer, np.rint(points) + 0.0, points), self.low, self.high)
 
     def shown(self, places: Array, loop: Loop) -> Array:
-        """The user's points for a loop's places. The start is x0 exactly, whatever the maps round."""
+        """The user's points for a loop's places. The start is x0 exactly, despite any rounding."""
         if self.identity:
             return places
         if loop.number:
@@ -121,6 +171,10 @@ class Space(Domain):
     @np.errstate(all="ignore")
     def outward(self, places: Array, rounded: bool = True) -> Array:
         free = places * self.unit
+        if self._wrapped.any():
+            floor = self._low - self.whole / 2
+            free = np.where(self._wrapped, floor + (free - floor) % self.period, free)
+            free = np.where(self._wrapped, np.clip(free, self._low, self._high), free)
         if self.bounded:
             free = self._folded(free)
         if self.rounded and rounded:
@@ -128,7 +182,7 @@ class Space(Domain):
         if len(self.free) == self.n:
             return free
         points = np.empty((*free.shape[:-1], self.n))
-        points[...] = self.low
+        points[...] = np.atleast_2d(self.x0)[0]
         points[..., self.free] = free
         return points
 
@@ -155,13 +209,16 @@ class Space(Domain):
         old = 1.0 if stretch is None else stretch
         return np.where((new > 0) & (new < np.inf), new, old) if in_any(new != old) else stretch
 
-    def retreat(self, model: Model, lost: Array, best: Array) -> tuple[Array, Array]:
+    def retreat(
+        self, model: Model, first: Any, lost: Array, best: Array, number: int
+    ) -> tuple[Array, Array]:
         """Such a generation ranks by chance, and would wander off for good. It goes back to the
-        best valid point, with a somewhat smaller step."""
-        best = self.inward(best, model.center)
+        best point with a somewhat smaller step or, if there is none, looks round where it was."""
+        blind = np.isnan(best[..., 0])
+        best = np.where(blind[..., None], first[0], self.inward(np.nan_to_num(best), model.center))
         lost = lost & (np.abs(best).max(axis=-1) < 1e100)
-        step = np.where(lost, RETREAT * model.step, model.step)[()]
-        return np.where(lost[..., None], best, model.center), step
+        step = np.where(blind, LOOKING[number % len(LOOKING)] * first[1], RETREAT * model.step)
+        return np.where(lost[..., None], best, model.center), np.where(lost, step, model.step)[()]
 
     def moved(self, offspring: Population, model: Model, sizes: Sizes, plain: bool) -> Population:
         if (
@@ -222,7 +279,7 @@ class Space(Domain):
         free, width = center * self.unit, self._ceiling - self._floor
         outside = (free < self._floor) | (free > self._ceiling)
         mirrored = np.where(width < np.inf, (free - self._floor) // width % 2 == 1, outside)
-        scale = np.where(mirrored, -1, 1) * self.unit * (not self.fixed)
+        scale = np.where(mirrored & ~self._wrapped, -1, 1) * self.unit * (not self.fixed)
         shape = InUserUnits([(loop.runs, loop.model.shape) for loop in loops], scale, self)
         center = self.outward(center, rounded=False).reshape(*batch, -1)
         return Model(center, step.reshape(batch)[()], shape, loops[0].model.law)
@@ -240,7 +297,8 @@ class Space(Domain):
         if near is None:
             return free
         best, period = free, self.period
-        for image in (free, 2 * self._floor - free, 2 * self._ceiling - free):
+        for mirrored in (free, 2 * self._floor - free, 2 * self._ceiling - free):
+            image = np.where(self._wrapped, free, mirrored)
             image = image + np.where(period < np.inf, np.rint((near - image) / period) * period, 0)
             best = np.where(abs(image - near) < abs(best - near), image, best)
         return best

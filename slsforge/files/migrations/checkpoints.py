@@ -73,6 +73,7 @@ def upgraded(state: dict[str, Any], space: Any) -> dict[str, Any]:
         loops=[loop.upgraded() for loop in loops],
     )
     names, counts = exchange["late"]
+    checked = int(best.number[0])
     pending = stored(
         "Pending",
         **{name: exchange[name] for name in ("last", "needed", "begun", "filler")},
@@ -86,6 +87,10 @@ def upgraded(state: dict[str, Any], space: Any) -> dict[str, Any]:
         "widths": state["widths"],
         "unjournaled": state["notes"].get("checks", 0),
         "run": {
+            # Its steps are set, and its best point stands as the release has judged it.
+            "_goal": stored(
+                "Goal", guessed=False, repeated=checked, examined=checked, tie_checks=10**9
+            ),
             "_archive": _archive(best, driver, loops, opened),
             "_search": search,
             "_pending": pending,

@@ -86,7 +86,7 @@ def upgraded(table: Table, parent: Reading | None = None) -> Reading:
             elif given is not None:
                 answers[slot] = register.build(slot, given, inherited)
                 _check_is_led_by_no_model(answers[slot])
-    recipe = Recipe.from_data({**changes, **_converted(answers)})
+    recipe = _ready_for_noise(Recipe.from_data({**changes, **_converted(answers)}))
     answers = {**_without_new_slots(recipe), "evaluation": {"part": "direct"}, **answers}
     if parent is not None:
         labels = {key: value for key, value in changes.items() if key in LABELS}
@@ -94,6 +94,15 @@ def upgraded(table: Table, parent: Reading | None = None) -> Reading:
             **{**recipe.parts, "ranking": parent.recipe.ranking}, **labels
         )
     return Reading(recipe, answers)
+
+
+def _ready_for_noise(recipe: Recipe) -> Recipe:
+    """Under noise a `portfolio` made wider starts. Now it stays, so its population must grow."""
+    if (recipe.restart.name, recipe.selection.name) != ("portfolio", "comma"):
+        return recipe
+    settings = {key: getattr(recipe.selection, key) for key in recipe.selection.settings}
+    labels = {label: getattr(recipe, label) for label in LABELS}
+    return recipe.replace(selection={"part": "growing", **settings}, **labels)
 
 
 def built_in(recipe: Recipe) -> Reading:

@@ -20,6 +20,7 @@ from slsforge.parts.evaluation.mixing import Mixing, Sample
 from slsforge.parts.evaluation.surrogate import Surrogate
 from slsforge.parts.evaluation.turns import TakingTurns
 from slsforge.parts.metamodel.combined import Limited
+from slsforge.parts.noise import Standstill
 from slsforge.parts.ranking.lagrangian import Coefficients
 from slsforge.parts.restart.slope import Trail
 
@@ -112,6 +113,8 @@ class Translation:
         return np.where(np.isfinite(values)[..., None], known[nearest], values[..., None])
 
     def _carried(self, old: Any, fresh: Any) -> Any:
+        if isinstance(fresh, Standstill):
+            return fresh
         if isinstance(old, Population):
             return self._frame.population(old)
         if isinstance(fresh, Mixing):

@@ -76,12 +76,16 @@ class AxisSearch(TakingTurns):
     def open(
         self, own: Searching, offspring: Population, sampling: Sampling
     ) -> tuple[Searching, Request]:
+        if sampling.domain.noisy:
+            return own, PASS
         if own.lines is not None:
             return self._trials(own, own.lines, offspring.size)
         if sampling.evaluations < own.due:
             return own, PASS
         # Most functions fail at the first split, which so is tried alone.
-        return own._replace(due=math.inf, corners=None), Request(_corners(own, offspring, sampling)[:4])
+        return own._replace(due=math.inf, corners=None), Request(
+            _corners(own, offspring, sampling)[:4]
+        )
 
     def answer(
         self, own: Searching, offspring: Population, values: Array, sampling: Sampling

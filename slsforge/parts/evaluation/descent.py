@@ -22,7 +22,8 @@ FIRST_PROBES = 4
 RADIUS, LEAST_RADIUS, MOST_RADIUS = 0.7, 0.35, 2.8
 """How far a trial step may go, in deviations: at first, at least and at most."""
 GROWTH = 3
-"""After a trial step that succeeds, the next may be this many times as long. A failure halves it."""
+"""After a trial step that succeeds, the next may be this many times as long. A failure halves
+it."""
 SHORT, MOST_TRIALS = 0.15, 3
 """The trial steps of a generation end with one that fails or is this short, or after so many."""
 
@@ -37,7 +38,7 @@ class Descending(NamedTuple):
 
 @part("descent")
 class Descent(TakingTurns):
-    """Evaluates a few points in place of the offspring: where the metamodel is least sure, or lowest.
+    """Evaluates only a few points: where the metamodel is least sure, and where it is lowest.
 
     Of the offspring's directions from the center, the one that it knows least is probed. Then come
     its trial steps, while they succeed. The generation is these points, the best so far, and the

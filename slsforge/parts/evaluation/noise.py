@@ -42,6 +42,7 @@ class NoiseHandling(Evaluation):
     """
 
     least = Counts(offspring=2)
+    resizes = False  # Further offspring only make up for the noise, and justify no higher rates.
     brings = MappingProxyType({"correction": "noise-widening"})
     answer: str = choice(
         "population",

@@ -16,11 +16,15 @@ OUTLYING = 0.23
 
 
 class Bowl(NamedTuple):
-    """The ranks go as (gradient · z + zᵀ hessian z) / n. A slope has this posterior `variance`."""
+    """The ranks go as (gradient · z + zᵀ hessian z) / n. A slope has this posterior `variance`.
+
+    `misfit` is the mean squared z-score of the cubic terms that it lacks: about 1 for a quadratic.
+    """
 
     gradient: Array
     hessian: Array
     variance: float
+    misfit: float = 1.0
 
 
 def fit(z: Array, values: Array, round_: bool) -> Bowl:
@@ -59,4 +63,14 @@ def fit(z: Array, values: Array, round_: bool) -> Bowl:
     upper, slopes = np.zeros((n, n)), slice(2, 2 + n)
     upper[rows, columns] = coefficients[2 + n :] * scales
     hessian = (upper + upper.T) / 2 + coefficients[1] * np.eye(n)
-    return Bowl(coefficients[slopes], hessian, noise * covariance.diagonal()[slopes].mean())
+    variance = noise * covariance.diagonal()[slopes].mean()
+    return Bowl(coefficients[slopes], hessian, variance, _misfit(z, weights, targets - heights))
+
+
+def _misfit(z: Array, weights: Array, residuals: Array) -> float:
+    """The terms are z_i² z_j, less their means, in which the fit has already taken its share."""
+    shares = weights / weights.sum()
+    z = z - shares.dot(z)
+    squares, errors = z * z - shares.dot(z * z), (weights * residuals)[:, None]
+    sums, variances = (squares * errors).T.dot(z), np.square(squares * errors).T.dot(z * z)
+    return float(np.mean(sums**2 / (variances + 1e-300)))

@@ -74,6 +74,7 @@ class AtFirst(Allowance, Metamodel):
     """Keeps a metamodel for a run's first evaluations, over all its starts, and none from then on.
 
     A model pays while evaluations are few. A run that goes on for long has a cheap objective.
+    Under noise it stays at work, since no number of evaluations is then many.
     A model of rounded variables that has not finished by then may have spoiled the shape, so a
     `portfolio` starts again.
     """
@@ -94,8 +95,10 @@ class AtFirst(Allowance, Metamodel):
     def update(self, state: Limited, generation: Generation) -> Limited:
         if not state.working:
             return Limited(state.inner, state.left, False)
-        working = bool(generation.evaluations < state.left)
-        misled = generation.domain.rounded and not working
+        domain = generation.domain
+        smoothing = domain.noisy and not (domain.constrained or domain.rounded)
+        working = smoothing or bool(generation.evaluations < state.left)
+        misled = domain.rounded and not working
         return Limited(self.model.update(state.inner, generation), state.left, working, misled)
 
     def publish(self, state: Limited) -> Mapping[Any, Any]:

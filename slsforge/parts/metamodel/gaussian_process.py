@@ -15,7 +15,9 @@ from slsforge.core.part import part
 from slsforge.core.settings import count
 from slsforge.core.slots import Metamodel
 from slsforge.core.tree import lazy
+from slsforge.parts.failures import failed
 from slsforge.parts.metamodel import kernel, trust
+from slsforge.parts.noise import JITTER
 
 UNIT = 0.5
 """The distance, in deviations, at which the kernel's terms are of one size."""
@@ -54,11 +56,11 @@ class Interpolation(Belief):
         self.maturity = min(1, len(regression.values) / (POINTS_PER_VARIABLE * len(self.best[0])))
 
     @lazy
-    def gradient(self) -> Array:  # type: ignore[override]
+    def gradient(self) -> Array:
         return self._model.derivatives[0] * (UNIT * len(self.minimum) ** 0.5)
 
     @lazy
-    def curvature(self) -> tuple[Array, Array]:  # type: ignore[override]
+    def curvature(self) -> tuple[Array, Array]:
         values, vectors = eigh(np.nan_to_num(self._model.derivatives[1], True, 0, 0, 0))
         return np.maximum(np.abs(values), FLATTEST * np.abs(values).max() + 1e-300), vectors
 
@@ -109,7 +111,7 @@ class GaussianProcess(Metamodel):
         return self._extended(state, *sampling.latest(fresh - state.seen))._replace(seen=fresh)
 
     def belief(self, state: Local, sampling: Sampling) -> Interpolation | None:
-        return state.regression and Interpolation(state.regression)
+        return None if state.regression is None else Interpolation(state.regression)
 
     def update(self, state: Local, generation: Generation) -> Local:
         judged = state.trust
@@ -118,6 +120,8 @@ class GaussianProcess(Metamodel):
         if (model := state.regression) is not None:
             gained = bool(model.squares[model.best] > 0)
             judged = trust.judge(judged, state.error or 0.0, gained, model.gap, generation)
+        if generation.domain.noisy and judged.rests:
+            judged = judged._replace(resumes=math.inf)
         return Local(state.variances, judged, generation.number + 1 >= judged.resumes)
 
     def publish(self, state: Local) -> Mapping[Any, Any]:
@@ -126,6 +130,7 @@ class GaussianProcess(Metamodel):
         return {
             signals.WANTS_PROBES: state.working,
             signals.DOUBTFUL_POINT: model.points[model.best] if model and doubtful else None,
+            signals.SAW_NOISE: bool(state.trust.noise),
             signals.USEFUL_STEP: state.trust.useful_step,
             signals.ON_A_RIDGE: state.trust.on_a_ridge,
         }
@@ -141,7 +146,7 @@ class GaussianProcess(Metamodel):
         points, values = sampling.latest(CHOICE * self.points + fresh)
         if len(values) < kernel.FEWEST:
             return state
-        usable, seen = np.isfinite(values), fresh
+        usable, seen = ~failed(values), fresh
         if usable[fresh:].sum() >= kernel.FEWEST:
             usable[:fresh], seen = False, 0
         points, values = points[usable], values[usable]
@@ -154,10 +159,12 @@ class GaussianProcess(Metamodel):
         """With new points. A second value of the best point measures the noise."""
         model, judged, error = state.regression, state.trust, state.error
         assert model is not None
+        values = np.where(failed(np.append(values, model.values))[: len(values)], np.nan, values)
         again = (points == model.points[model.best]).all(axis=1)
         if again.any():
             change = np.nan_to_num(values[again] - model.values[model.best], posinf=0, neginf=0)
-            judged = judged._replace(noise=float(np.abs(change).max()))
+            noise = float(np.abs(change).max())
+            judged = judged._replace(noise=noise * (noise > JITTER * abs(model.values[model.best])))
             points, values = points[~again], values[~again]
         z = model.chart.inward(points)
         if error is None and len(values):

@@ -55,11 +55,11 @@ class Polynomial(Quadratic):
         return _features(points, self.model, len(self._coefficients)) @ self._coefficients
 
     @lazy
-    def gradient(self) -> Array:  # type: ignore[override]
+    def gradient(self) -> Array:
         return self._slopes if self._is_full else self._slopes @ self._from_draws
 
     @lazy
-    def hessian(self) -> Array:  # type: ignore[override]
+    def hessian(self) -> Array:
         if not self.maturity:
             return np.zeros(())
         if not self._is_full:
@@ -81,7 +81,7 @@ class Polynomial(Quadratic):
             move = -2 * math.sqrt(n) * slopes / max(float(np.linalg.norm(slopes)), 1e-300)
             way = self._newest + move * model.deviations - model.center
         point = model.center + way * np.fmin(1, radius / np.sqrt(move.dot(move) / n))
-        return point if np.abs(point).max() < LARGEST else None
+        return point if point.dot(point) < LARGEST else None
 
     @property
     def _is_full(self) -> bool:

@@ -38,17 +38,18 @@ class Quadratic(Belief):
         return np.vecdot(z, self.gradient + np.dot(z, self.hessian) / 2)
 
     @lazy
-    def curvature(self) -> tuple[Array, Array]:  # type: ignore[override]
+    def curvature(self) -> tuple[Array, Array]:
         n = len(self.gradient)
         values, vectors = (
             eigh(self.hessian) if self.maturity else (np.full(n, self.hessian), np.eye(n))
         )
-        # Beside this share of the slope, a curvature moves the minimum by less than a rounding error.
+        # Beside this share of the slope, a curvature moves the minimum by less than a rounding
+        # error.
         unseen = 1e-16 * np.abs(self.gradient).max() + 1e-300
         return np.maximum(values, FLATTEST * max(values.mean(), self._least, unseen)), vectors
 
     @lazy
-    def minimum(self) -> Array:  # type: ignore[override]
+    def minimum(self) -> Array:
         (values, vectors), model = self.curvature, self.model
         # A curvature below the fit's own error would send the center wandering.
         move = -vectors.dot(self.gradient.dot(vectors) / np.maximum(values, 2 * self.error))

@@ -12,13 +12,18 @@ from slsforge.core.settings import count
 from slsforge.core.slots import Metamodel
 from slsforge.parts.metamodel import bowl
 from slsforge.parts.metamodel.quadratic import Quadratic
+from slsforge.parts.noise import Standstill
 
 FARTHEST = 30
 """The squared distance, per variable, beyond which a point says nothing about the center's bowl."""
 LEAST_CURVATURE = 0.4
-"""A fifth of the curvature of a round bowl about the center: less is a slope, seen through noise."""
+"""A fifth of the curvature of a round bowl about the center: less is a slope, seen through
+noise."""
 MOST_EFFORT = 4
 """The factor on the points in a restart with a larger population, at most."""
+
+PER_STANDSTILL = 1.3
+"""Under noise, the points that it reads for each evaluation that the search has stood still."""
 PLATEAU = 1 / 3
 """The share of a generation that must tie with the best value for it to be on a plateau."""
 
@@ -27,6 +32,7 @@ class Smoothed(NamedTuple):
     """How many of the latest points it reads, and this generation's fit."""
 
     points: int
+    standstill: Standstill
     fitted: bowl.Bowl | None = None
 
 
@@ -36,7 +42,8 @@ class RankQuadratic(Metamodel):
 
     It is a Bayesian regression that reads only the order of the values. Far points, poor ones and
     those whose rank is far from the fitted one count for less. A restart with a larger population
-    keeps more points. It rests on a plateau, from whose edges it would shrink away.
+    keeps more points. Under noise it reads more the longer the search stands still, up to 10,000.
+    Without, it rests on a plateau, from whose edges it would shrink away.
     """
 
     points: int = count(
@@ -50,31 +57,39 @@ class RankQuadratic(Metamodel):
     )
 
     def init(self, setup: Setup) -> Smoothed:
-        return Smoothed(int(self.points * min(setup.circumstances.population, MOST_EFFORT)))
+        return Smoothed(
+            int(self.points * min(setup.circumstances.population, MOST_EFFORT)),
+            Standstill(setup.center),
+        )
 
     def fit(self, state: Smoothed, sampling: Sampling) -> Smoothed:
         model, n, fresh = sampling.model, sampling.sizes.n, sampling.fresh
+        noisy = sampling.domain.noisy
         if not fresh:
-            return Smoothed(state.points)
-        points, values = sampling.latest(state.points)
+            return state._replace(fitted=None)
+        points, values = sampling.latest(
+            int(max(state.points, PER_STANDSTILL * state.standstill.evaluations))
+        )
         values = np.fmin(values, np.inf)  # A failure stays, as the worst: it shows where not to go.
-        tied = np.sum(values[:fresh] == values.min()) > max(1, PLATEAU * fresh)
+        tied = not noisy and np.sum(values[:fresh] == values.min()) > max(1, PLATEAU * fresh)
         z = model.shape.solve(model.steps_to(points))
         near = np.vecdot(z, z) < FARTHEST * n
         if tied or near.sum() < 3 or values[near].min() == values[near].max():
-            return Smoothed(state.points)
+            return state._replace(fitted=None)
         fitted = bowl.fit(z[near], values[near], n > self.most_variables)
-        return Smoothed(state.points, fitted if np.isfinite(fitted.hessian).all() else None)
+        return state._replace(fitted=fitted if np.isfinite(fitted.hessian).all() else None)
 
     def belief(self, state: Smoothed, sampling: Sampling) -> Quadratic | None:
         if state.fitted is None:
             return None
-        gradient, half, variance = state.fitted
+        gradient, half, variance, misfit = state.fitted
         half = half[0, 0] if sampling.sizes.n > self.most_variables else half
-        return Quadratic(sampling.model, gradient, 2 * half, math.sqrt(variance), LEAST_CURVATURE)
+        belief = Quadratic(sampling.model, gradient, 2 * half, math.sqrt(variance), LEAST_CURVATURE)
+        belief.misfit = misfit
+        return belief
 
     def update(self, state: Smoothed, generation: Generation) -> Smoothed:
-        return Smoothed(state.points)
+        return Smoothed(state.points, state.standstill.after(generation))
 
     def footprint(self, sizes: Sizes) -> tuple[float, str]:
         n, settings = sizes.n, self.worked_out(sizes._asdict())

@@ -58,7 +58,8 @@ def suspects_noise(trust: Trust) -> bool:
 def judge(trust: Trust, error: float, gained: bool, gap: float, moment: Moment) -> Trust:
     """The trust after a generation in which the model was at work.
 
-    A model that fails shrinks the step for nothing, so it was last of use at the largest recent one.
+    A model that fails shrinks the step for nothing, so it was last of use at the largest recent
+    one.
     """
     memory, step = MEMORY * moment.sizes.n, float(moment.model.step)
     trust = trust._replace(

@@ -63,7 +63,7 @@ class Ties(NamedTuple):
     varied: Array
 
     def after(self, sample: Sample, rival: Array) -> "Ties":
-        """Differences of 1e-7 of the way down to an earlier start's value are not worth resolving."""
+        """Differences of 1e-7 of the way down to an earlier start's value count as ties."""
         level, low = self.level, sample.low
         tolerance = np.fmax(RESOLUTION * abs(low), 1e-7 * (low - rival))
         valid, was_valid, flat = low < np.inf, level < np.inf, sample.high - low <= tolerance
@@ -119,7 +119,7 @@ class Fading(NamedTuple):
     thin: Array
 
     def after(self, sample: Sample, size: Size) -> "Fading":
-        """`lately` falls at once and rises slowly, so that a few penalised points leave it alone."""
+        """`lately` falls at once and rises slowly, so a few penalised points leave it alone."""
         lately = where(self.lately > 0, lesser(sample.spread, 4 * self.lately), sample.spread)
         first = where(self.first > 0, self.first, lately)
         midway, thin = size.widest * size.width < 1, size.thinnest < 1
@@ -145,7 +145,7 @@ class Fading(NamedTuple):
         return beside_idle | (deep & slope.is_thin(model.learned)) if in_any(deep) else beside_idle
 
     def shows_noise(self, level: Array) -> Array:
-        """The second half of the shrinking has left a hundredth of the spread, and gained little."""
+        """The second half of the shrinking has left 1% of the spread, and has gained little."""
         spread = self.lately
         return (spread > 0.01 * self.midway) & (abs(self.midway_value - level) < 30 * spread)
 

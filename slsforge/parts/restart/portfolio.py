@@ -13,10 +13,14 @@ from slsforge.core.runs import in_any
 from slsforge.core.settings import count, number
 from slsforge.core.starts import Attempt, Reason, agree, lowest
 from slsforge.core.stream import Stream
+from slsforge.parts.noise import Standstill
 from slsforge.parts.restart import reasons as why
 from slsforge.parts.restart.criteria import NARROW, EarlyStopping
 from slsforge.parts.restart.populations import WIDENING, IncreasingPopulation, blind_at_first
 
+SLIGHT_NOISE, STANDSTILL = 1e-4, 300
+"""Noise is slight if it is this share of the first spread of the values. A start then ends after so
+many evaluations per variable at one size: other minima may matter more than further digits."""
 NARROWING, POLISHING = 0.7, 1e-3
 """The factors on sigma0 in a wide start, which begins at a good place, and in a start from a best
 point at which none has converged."""
@@ -27,6 +31,7 @@ class Watching(NamedTuple):
 
     usual: Any
     early: EarlyStopping | None
+    standstill: Standstill
 
 
 @part("portfolio")
@@ -63,24 +68,43 @@ class Portfolio(IncreasingPopulation):
     def init(self, setup: Setup) -> Watching:  # type: ignore[override]
         none = np.zeros(setup.batch, dtype=int)[()]
         early = None if setup.circumstances.distorted else EarlyStopping(none, none, none)
-        return Watching(super().init(setup), early)
+        return Watching(super().init(setup), early, Standstill(setup.center))
 
     def update(self, state: Watching, generation: Generation) -> Watching:  # type: ignore[override]
         usual, early = super().update(state.usual, generation), state.early
         if early is not None and generation.count >= 3:
             limits, size, ties, _, fading, _ = usual.criteria
             narrow = (size.width < NARROW) & ties.varied
-            early = early.after(generation.values.T, self.hopeless, limits.rival, narrow, fading.first)
-        return Watching(usual, early)
+            early = early.after(
+                generation.values.T, self.hopeless, limits.rival, narrow, fading.first
+            )
+        return Watching(usual, early, state.standstill.after(generation))
 
     def reasons(self, state: Watching, generation: Generation) -> Mapping[Reason, Any]:  # type: ignore[override]
         reasons = dict(super().reasons(state.usual, generation))
+        if generation.domain.noisy:
+            return self._under_noise(state, reasons, generation)
         for reason, held in zip(
             (why.LOCAL_MINIMUM, why.RETURNED, why.F_TOLERANCE), state.early or (), strict=False
         ):
             if in_any(held >= 2):
                 reasons[reason] = (held >= 2) | reasons.get(reason, False)
         return reasons | {why.MISLED: True} if signals.MISLED.of(generation) else reasons
+
+    def _under_noise(
+        self, state: Watching, reasons: dict[Reason, Any], generation: Generation
+    ) -> Mapping[Reason, Any]:
+        """Ties and a lack of records say nothing then, and a new start would lose what is known."""
+        fading = state.usual.criteria.fading
+        kept = (why.NO_VALID_VALUE, why.DIVERGED, why.X_TOLERANCE)
+        reasons = {reason: holds for reason, holds in reasons.items() if reason in kept}
+        lasting = state.standstill.evaluations > STANDSTILL * generation.sizes.n
+        if fading.lately < SLIGHT_NOISE * fading.first:
+            return reasons | {why.NOISE_FLOOR: lasting}
+        return reasons | {why.NOISE: lasting and generation.domain.thrifty}
+
+    def gives(self) -> Collection[str]:
+        return ("thorough",)
 
     def interruptions(self, moment: Generation) -> Mapping[Reason, Any]:
         return {why.SUPERSEDED: signals.AXES_SEARCHED.of(moment)}
@@ -90,6 +114,8 @@ class Portfolio(IncreasingPopulation):
 
     def restart(self, attempts: Sequence[Attempt], random: Stream) -> Start | None:
         last = attempts[-1]
+        if why.NOISE in last.reasons or (why.NOISE_FLOOR in last.reasons and last.thrifty):
+            return None
         if why.SUPERSEDED in last.reasons:
             return _narrow(last.center, last.start.sigma)
         if last.overlooked is not None and not {why.STAGNATION, why.DIVERGED} & {*last.reasons}:

@@ -9,6 +9,13 @@ LOCAL_MINIMUM = Reason(
     "local-minimum", "The last start settled above the best value of an earlier one.", True
 )
 RETURNED = Reason("returned", "The last start came back to the best value of an earlier one.", True)
+NOISE_FLOOR = Reason(
+    "noise-floor", "The values differ by their noise alone, which is slight.", True
+)
+NOISE = Reason(
+    "noise",
+    "Noise hides any further gain. With a `max_evals`, the search would go on gaining slowly.",
+)
 COLLAPSED = Reason(
     "collapsed",
     "The distribution collapsed on a slope, before it reached a minimum. "

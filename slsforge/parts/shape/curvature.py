@@ -61,6 +61,9 @@ class WithCurvature(Shape):
         new = old.dense().dot(
             (directions * np.exp(rate / 2 * (logs.mean() - logs))).dot(directions.T)
         )
+        if not (lesson.persistent or signals.STEP_IS_LED.of(lesson.generation)):
+            estimated = self.operator(self.shape.learn(state, lesson))  # It alone holds the scale.
+            new = new * np.exp((estimated.log_determinant - old.log_determinant) / len(new))
         return self.adopt(state, Dense(new), lesson) if np.isfinite(new).all() else state
 
     def adopt(self, state: Any, shape: Operator, lesson: Lesson) -> Any:

@@ -9,11 +9,12 @@ import numpy as np
 from slsforge.core import signals
 from slsforge.core.belief import Belief
 from slsforge.core.generation import Generation, Sampling
-from slsforge.core.model import Array, Setup
+from slsforge.core.model import Array, Model, Setup
 from slsforge.core.part import Features, part
 from slsforge.core.population import Offspring
 from slsforge.core.settings import nested, number
 from slsforge.core.slots import Step
+from slsforge.parts.noise import Standstill
 from slsforge.parts.progress import cumulated
 
 # Each length is in deviations, and each aim is a factor on the step size.
@@ -28,6 +29,12 @@ PER_ERROR, PER_MOVE, PER_PATH = 2.6, 1.7, 0.3
 and moves that line up."""
 WITHOUT_SIGNAL = 0.72
 """The aim where the fit sees nothing. It is below 1, so that a run ends."""
+PER_NOISY_ERROR, BRIEF, BOLDNESS = 5.0, 30, 0.6
+"""Under noise: how the aim follows the error at first, the evaluations per variable that a brief
+standstill lasts, and the power with which a longer one raises that factor. The error falls with the
+power 0.5, so the step then about holds its size."""
+NOISY_GROWTH, WIDEST = 1.2, 2
+"""The largest aim under noise, and the deviation over the start's from which it grows no more."""
 STRAIGHT = 0.85
 """The length of the path, over that of a straight one, from which the step does not shrink."""
 
@@ -35,12 +42,16 @@ STRAIGHT = 0.85
 class Following(NamedTuple):
     """The `path` of the moves' directions, and this generation's `factor` on the step size.
 
-    The step narrows more slowly with the restart's factor on the `population`.
+    The step narrows more slowly with the restart's factor on the `population`. `sigma` is the
+    start's, and `minimum` the last one of a model that passes through the values.
     """
 
     otherwise: Any
     path: Array
     population: float
+    sigma: Array
+    minimum: Array
+    standstill: Standstill
     factor: float = 1.0
 
 
@@ -49,9 +60,10 @@ class MoveLength(Step):
     """Makes the step size follow the distance to a trusted metamodel's minimum.
 
     σ ← σ aim^rate. Beside a model that passes through the values, aim = move / 0.275, with the move
-    in deviations. Beside one that smooths, aim² = (2.6 e)² + (1.7 move)², with e the standard error
-    of its minimum: the step stays wide for as long as ripples hide the bowl. When a model loses its
-    trust, the step goes back to where that model was last of use.
+    of its minimum in deviations. Beside one that smooths, aim² = (2.6 e)² + (1.7 move)², with e the
+    standard error of its minimum: the step stays wide for as long as ripples hide the bowl, and
+    wider still under noise. When a model loses its trust, the step goes back to where that model
+    was last of use.
     """
 
     batched = follows_model = True
@@ -72,22 +84,32 @@ class MoveLength(Step):
 
     def init(self, setup: Setup) -> Following:
         path = np.zeros_like(setup.center)
-        return Following(self.otherwise.init(setup), path, float(setup.circumstances.population))
+        return Following(
+            self.otherwise.init(setup),
+            path,
+            float(setup.circumstances.population),
+            setup.sigma,
+            setup.center,
+            Standstill(setup.center),
+        )
 
     def first_step(self, setup: Setup) -> Array:
         return self.otherwise.first_step(setup)
 
     def update(self, state: Following, generation: Generation) -> Following:
         inner, belief = self.otherwise.update(state.otherwise, generation), generation.belief
-        path, population = state.path, state.population
+        state = Following(inner, *state[1:5], state.standstill.after(generation))
         if belief is None:
-            return Following(inner, path, population)
+            return state
         if belief.best is None:
-            return self._smoothing(Following(inner, path, population), belief, generation)
-        move = generation.model.distance(belief.minimum, generation.model.center)
+            return self._smoothing(state, belief, generation)
+        move = min(
+            generation.model.distance(belief.minimum, old)
+            for old in (generation.model.center, state.minimum)
+        )
         move = max(move, FAILED_TRIAL * signals.TRIAL_LENGTH.of(generation))
-        return Following(
-            inner, path, population, _within(move / STEADY_MOVE, *EXACT_AIMS) ** self.rate
+        return state._replace(
+            minimum=belief.minimum, factor=_within(move / STEADY_MOVE, *EXACT_AIMS) ** self.rate
         )
 
     def next_step(self, state: Following, generation: Generation) -> Array:
@@ -101,7 +123,8 @@ class MoveLength(Step):
         return self.otherwise.propose(state.otherwise, offspring, sampling)
 
     def publish(self, state: Following) -> Mapping[Any, Any]:
-        return {} if state.otherwise is None else self.otherwise.publish(state.otherwise)
+        inner = {} if state.otherwise is None else self.otherwise.publish(state.otherwise)
+        return {**inner, signals.STEP_IS_LED: True}
 
     def gives(self) -> Collection[str]:
         return ()
@@ -122,6 +145,8 @@ class MoveLength(Step):
         error = belief.error / math.exp(np.log(belief.curvature[0]).mean())
         by_chance = n * belief.error**2 / (belief.gradient.dot(belief.gradient) + 1e-300)
         for_error = min(PER_ERROR * error, WITHOUT_SIGNAL ** (1 / state.population))
+        if generation.domain.noisy:
+            for_error = _under_noise(error, belief.misfit, state, model)
         for_move = PER_MOVE * length * math.sqrt(max(0, 1 - by_chance))
         aim = _within(math.hypot(for_error, for_move), *SMOOTH_AIMS)
         # Down a slope the points lie behind the center, and their ranks pass for a bowl.
@@ -129,6 +154,18 @@ class MoveLength(Step):
             aim = max(aim, 1)
         factor = aim**self.smoothing_rate * math.exp(PER_PATH * forgetting * (lined_up - 1))
         return state._replace(path=path, factor=factor)
+
+
+def _under_noise(error: float, misfit: float, state: Following, model: Model) -> float:
+    """The aim that keeps the step at a multiple of the minimum's standard error.
+
+    Wide points beat the noise, for as long as the model's form holds over them. So the multiple
+    grows while the search stands still, unless the model fits badly.
+    """
+    standing = max(1, state.standstill.evaluations / (BRIEF * len(model.center)))
+    per_error = PER_NOISY_ERROR * max(1, standing**BOLDNESS / max(1, misfit) ** 2)
+    has_room = model.deviations.max() < WIDEST * state.sigma
+    return min(per_error * error, NOISY_GROWTH if has_room else 1)
 
 
 def _within(aim: float, least: float, most: float) -> float:

@@ -1,0 +1,89 @@
+"""Evaluations beside the search, which show what its best point is worth."""
+
+import numpy as np
+
+from slsforge.core.model import Array
+from slsforge.optimize.scales import Routine, first_guess
+from slsforge.optimize.space import Space
+from slsforge.parts.failures import failed
+from slsforge.parts.noise import JITTER
+
+LENGTHS, NOISY_LENGTHS, FURTHER = (1e-2, 1e-4, 1e-6), (1, 1e-1, 1e-2), (1e2, 1e5, 1e8)
+"""The probes round a result, over the distance on which each variable has been seen to matter:
+without noise, with it, and for a variable that has shown no effect at those."""
+BEYOND = 100
+"""They lie at least this many last deviations away, so that a coarse tolerance is respected."""
+GAIN, GAIN_UNDER_CONSTRAINTS = 1e-10, 1e-5
+"""The least gain that counts, as a share of the value. An equality's tolerance allows a little."""
+LUCK = 6
+"""The standard deviations of the noise that a single probe must gain."""
+KINK = 1.5
+"""The power of the length with which values rise: 2 at a smooth minimum, and 1 at a kink."""
+
+
+def evaluate(space: Space, points: Array) -> Routine:
+    """Points that only compete for the best."""
+    yield points
+    return ()
+
+
+def probe(space: Space, points: Array) -> Routine:
+    """The same, further out than a far result."""
+    return evaluate(space, points)
+
+
+def repeat(space: Space, points: Array, values: Array, others: Array) -> Routine:
+    """Whether points that have had these values give different ones. A failure is no noise."""
+    again = (yield points)[:, 0]
+    valid = ~failed(np.concatenate((again, values, others)))[: len(again)] & np.isfinite(values)
+    return (np.any(valid & (abs(again - values) > JITTER * abs(values))),)
+
+
+def estimate(space: Space, point: Array, count: float) -> Routine:
+    """The mean outcome of a point that was chosen before these values, and its standard error."""
+    outcomes = yield np.tile(point, (int(count), 1))
+    valid = outcomes[~failed(outcomes[:, 0])]
+    if len(valid) < 2:
+        return point, (valid if len(valid) else outcomes)[0], np.inf, np.inf
+    scatter = valid[:, 0].std(ddof=1)
+    return point, valid.mean(axis=0), scatter / np.sqrt(len(valid)), scatter
+
+
+def look_round(space: Space, point: Array, value: float, least: float, last: Array) -> Routine:
+    """Whether a probe along an axis beats a point by `least`, and whether the point is on a kink.
+
+    `last` are the final deviations of the start that has converged there.
+    """
+    searched = space.sigma0 > 0
+    seen = np.maximum(np.where(searched, space.sigma0, first_guess(space)), abs(point - space.x0))
+    shortest = np.maximum(BEYOND * last * (not space.noisy), space.integer)
+    lengths = np.maximum(np.outer(NOISY_LENGTHS if space.noisy else LENGTHS, seen), shortest)
+    rises, whole = yield from _rises(space, point, value, lengths)
+    # A variable that shows nothing may have had too short a step, and so may one that is far
+    # larger.
+    blind = ~(abs(rises) > least).any(axis=(0, 1))
+    further = np.where(blind, np.outer(FURTHER, seen), np.outer(LENGTHS, abs(point)))
+    further = np.where(searched, further, np.outer(LENGTHS, seen) / LENGTHS[0])
+    others, _ = yield from _rises(space, point, value, further * (further > lengths[0]))
+
+    bends = np.where(whole, rises, np.nan).sum(axis=0)
+    power = np.log(bends[1] / bends[2]) / np.log(lengths[1] / lengths[2])
+    kinked = (bends[2] > least) & (power < KINK) & ~space.integer & (searched.sum() > 1)
+    return np.any(rises < -least) or np.any(others < -least), np.any(kinked) and not space.noisy
+
+
+def least_gain(space: Space, value: float, descent: float, scatter: float) -> float:
+    """What a probe must gain to count, in a run whose values have fallen by `descent`."""
+    share = GAIN_UNDER_CONSTRAINTS if space.constrained else GAIN
+    return max(share * abs(value), share**2 * descent, LUCK * scatter)
+
+
+def _rises(space: Space, point: Array, value: float, lengths: Array) -> Routine:
+    """The change of f to each side, at each length and along each axis: NaN where there is none to
+    tell. Also whether each probe went its whole length."""
+    wanted = point + np.multiply.outer((1, -1), lengths[..., None] * np.eye(space.n))
+    probes, rises = space.nearest(wanted), np.full(wanted.shape[:-1], np.nan)
+    if (moved := (probes != point).any(axis=-1)).any():
+        outcomes = yield probes[moved]
+        rises[moved] = np.where(space.excess(outcomes) > 0, np.nan, outcomes[:, 0] - value)
+    return rises, (probes == wanted).all(axis=-1)

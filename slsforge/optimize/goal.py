@@ -1,0 +1,310 @@
+"""What `minimize` does beside the recipe: the budget, the target, and the errands they call for."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from slsforge.core import signals, tree
+from slsforge.core.archive import Archive
+from slsforge.core.model import Array
+from slsforge.optimize import checks, scales, verdict
+from slsforge.optimize.errand import Errand
+from slsforge.optimize.known import Known
+from slsforge.optimize.pending import Pending
+from slsforge.optimize.verdict import Estimate, Verdict
+from slsforge.parts.failures import failed
+
+MOST_PROBED, MOST_DOUBTED = 100, 1000
+"""The most variables that are probed one by one: as a matter of course, and where there is
+doubt."""
+STALL = 50
+"""A best point may have been luck once it has stood for this many evaluations and half the run."""
+MOST_TIE_CHECKS = 2
+"""How often a whole-numbered best value that others share is repeated: counts can tie by chance."""
+ESTIMATE_SHARE, FEWEST_ESTIMATES, MOST_ESTIMATES = 0.03, 4, 100
+"""The evaluations that go into a noisy result's value: their share of all, the least, the most."""
+TARGET_TEST, TARGET_PAUSE = 10, 1.1
+"""Under noise, the repeats that test a target, and the factor on the evaluations until the next."""
+SMALL_SPACE = 32
+"""Whole-numbered points are all evaluated, if no more than these are left."""
+MOST_NEW_FRAMES = 3
+"""How often a result that has proved to be no minimum is searched from anew."""
+PATIENCE, PATIENCE_FOR_A_TARGET = 200, 20
+"""With no budget, a thorough recipe gets 200 (n + 6)² evaluations, or 20 times that for a
+target."""
+
+
+class Goal(tree.Stateful):
+    """Conducts a single run. Between two rounds it may send points out on an `errand`.
+
+    If the steps were `guessed`, the search works in a `frame` of its own: a start, and a step for
+    each variable. `repeated` and `examined` are the numbers of the last best points that were
+    evaluated again and looked round, and `tested` the evaluations at the last test for luck.
+    """
+
+    saved = (
+        *("guessed", "frame", "frames", "errand"),
+        *("repeated", "examined", "tested", "tie_checks", "noisy"),
+    )
+
+    def __init__(self, pending: Pending, judge: Verdict, guessed: bool) -> None:
+        self.pending, self.search, self.given = pending, pending.search, pending.space
+        self.verdict, self.guessed, self.noisy = judge, guessed, False
+        self.frame: tuple[Array, Array | None] | None = None
+        self.errand: Errand | None = None
+        self.repeated = self.examined = -1
+        self.frames = self.tie_checks = self.tested = self.spent = self._ends_seen = 0
+        self.budget, self._next_look, self._lucky = math.inf, 0.0, False
+
+    def restored(self) -> None:
+        if self.frame is not None:
+            self._enter(*self.frame)
+        self.pending.space.noisy = self.noisy
+
+    def set(self, budget: float, target: float | None) -> None:
+        archive, space, judge = self.pending.all_told(), self.pending.space, self.verdict
+        self.budget, self.spent = budget, int(archive.counts[0])
+        judge.target, judge.ending, judge.has_goal = target, None, True
+        space.thrifty = budget == math.inf and target is None
+        plan = self.search.loops[0].usual
+        gives = {
+            f for outer in plan.running.values() for part in outer.walk() for f in part.gives()
+        }
+        self._thorough, repeats = "thorough" in gives, "noisy-values" in gives
+        self._watchful = self._thorough or repeats
+        may_repeat = space.size < math.inf or (self._thorough and space.n <= MOST_DOUBTED)
+        if may_repeat and not (repeats or plan.predicts or self.noisy):
+            self.pending.known = Known(self.pending.archive)
+        self._lucky, self._next_look = judge.is_reached(archive), 0
+
+    @property
+    def room(self) -> float:
+        """The evaluations left to the search. Under noise, the last ones go to the result."""
+        return self.budget - self.spent - (_repeats(self.budget) if self.noisy else 0)
+
+    def points(self) -> Array | None:
+        """The points that an errand waits for, if one is due."""
+        if self.errand is None and self._has_news():
+            self._look()
+        return None if self.errand is None else self.errand.open
+
+    def take(self, points: Array, outcomes: Array) -> bool:
+        """Count what is told, and return whether it was for the errand."""
+        self.spent += len(points)
+        target, errand = self.verdict.target, self.errand
+        if target is not None and (outcomes[:, 0] <= target).any():
+            self._lucky = True
+        if errand is None or not errand.take(points, outcomes):
+            return False
+        self.pending.add_aside(points, outcomes, errand.name in ("find_scales", "evaluate"))
+        self._play()
+        return True
+
+    def is_over(self) -> bool:
+        """Whether the run has a reason to stop, and no errand that it still owes and can afford."""
+        busy, judge, stopped = self.points() is not None, self.verdict, self.search.stops[0]
+        if self.spent >= self.budget:
+            if judge.ending is None and (busy or not stopped):
+                judge.ending = verdict.BUDGET
+            judge.in_doubt = self.errand is not None and self.errand.name in (
+                "repeat",
+                "look_round",
+            )
+            return True
+        if judge.ending is not None and (judge.ending is verdict.FAILED or not self.noisy):
+            return True
+        return not busy and bool(judge.ending or stopped or (self.given.fixed and self.spent))
+
+    @property
+    def _ends(self) -> int:
+        return len(self.search.attempts[0]) + bool(self.search.stops[0])
+
+    @property
+    def _patience(self) -> float:
+        if self.budget < math.inf or not self._thorough:
+            return math.inf
+        hopeful = self.verdict.target is not None and not self.noisy
+        return PATIENCE * (self.given.n + 6) ** 2 * (PATIENCE_FOR_A_TARGET if hopeful else 1)
+
+    def _has_news(self) -> bool:
+        known = self.pending.known
+        return bool(
+            self.spent >= self._next_look
+            or self._lucky
+            or self.verdict.ending
+            or self._ends_seen != self._ends
+            or (known is not None and (known.is_idle or len(known) >= self.given.size))
+            or (not self.noisy and signals.SAW_NOISE.of(self.search.loops[0]))
+        )
+
+    def _look(self) -> None:
+        """Start an errand that is due or end the run, and else say when to look again."""
+        while self.errand is None:
+            archive = self.pending.all_told()
+            self.errand = self._due(archive) if self.spent else self._first()
+            if self.errand is None:
+                number = int(archive.best.number[0])
+                stalled = 2 * self.spent if self.repeated == number else 2 * number + STALL
+                self._next_look = min(self.spent + self.room, self._patience)
+                if self._watchful and not self.noisy:
+                    self._next_look = min(self._next_look, stalled)
+                return
+            self._play()
+
+    def _first(self) -> Errand | None:
+        """The scales if they are in doubt, or else x0 unless the recipe asks for it itself."""
+        space = self.pending.space
+        if 1 < space.size <= SMALL_SPACE:
+            return Errand(checks.evaluate, np.vstack((space.x0, space.every_point())))
+        if self.guessed and self.frame is None and not space.fixed:
+            usual = scales.has_usual_size(space)
+            if space.n <= (MOST_PROBED * self._thorough if usual else MOST_DOUBTED):
+                return Errand(scales.find_scales, scales.first_guess(space))
+            if not usual:
+                self._enter(space.x0, scales.first_guess(space))
+        asks_for_it = (self.pending.prepare(None)[0] == space.x0).all()
+        return None if asks_for_it else Errand(checks.evaluate, space.x0[None])
+
+    def _due(self, archive: Archive) -> Errand | None:
+        judge, known = self.verdict, self.pending.known
+        if not self.noisy and signals.SAW_NOISE.of(self.search.loops[0]):
+            self._turn_noisy()
+        if judge.ending is None and self.spent >= self._patience:
+            judge.ending = verdict.PATIENCE
+        if self.noisy:
+            return self._estimate(archive)
+        if judge.ending is not None or self.given.fixed:
+            return None
+        self._lucky = self._lucky and judge.is_reached(archive)
+        used_up = known is not None and len(known) >= self.given.size
+        has_ended = self._ends_seen != self._ends
+        stalled = self._watchful and self.spent >= 2 * archive.best.number[0] + STALL
+        matters = self._lucky or used_up or has_ended or stalled
+        if matters and self.spent < self.budget and (errand := self._repeat(archive)):
+            return errand
+        if self._lucky:
+            judge.ending = verdict.TARGET
+        elif used_up:
+            judge.ending = verdict.USED_UP
+        elif known is not None and known.is_idle:
+            judge.ending = verdict.NOTHING_NEW
+        elif has_ended and (errand := self._check(archive)):
+            return errand
+        self._ends_seen = self._ends
+        return None
+
+    def _repeat(self, archive: Archive) -> Errand | None:
+        """The best point again. If others share its value, the worst too: noise shows there."""
+        best, (points, outcomes) = archive.best, archive.last(STALL)
+        value, number, values = best.outcome[0, 0], int(best.number[0]), outcomes[:, 0]
+        tied = bool(value == np.rint(value) and np.count_nonzero(values == value) > 1)
+        again = tied and self.tie_checks < MOST_TIE_CHECKS and self.spent > 2 * self.tested + STALL
+        if (number == self.repeated and not again) or not np.isfinite(value):
+            return None
+        self.repeated, self.tested, self.tie_checks = number, self.spent, self.tie_checks + tied
+        worst = [np.where(failed(values), -np.inf, values).argmax()] if tied else []
+        chosen = np.vstack((best.point, points[worst])), np.append(value, values[worst])
+        return Errand(checks.repeat, *chosen, values)
+
+    def _check(self, archive: Archive) -> Errand | None:
+        """What is owed once a start has ended, before its result counts as a minimum."""
+        judge, space, best = self.verdict, self.pending.space, archive.best
+        stopped, known = bool(self.search.stops[0]), self.pending.known
+        if (probe := judge.probe(best)) is not None:
+            return Errand(checks.probe, probe[None])
+        if (
+            stopped
+            and known is not None
+            and space.size - len(known) <= max(SMALL_SPACE, self.spent)
+        ):
+            return Errand(checks.evaluate, space.every_point())
+        wanted = self._thorough and (stopped or self.guessed) and space.n <= MOST_DOUBTED
+        if not wanted or self.examined == best.number[0] or not (witness := judge.witness(best, 0)):
+            return None
+        deviations = np.zeros(space.n)
+        deviations[space.free] = witness.deviations * space.unit
+        least = checks.least_gain(space, value := best.outcome[0, 0], verdict.descent(archive), 0)
+        return Errand(checks.look_round, best.point[0], value, least, deviations)
+
+    def _estimate(self, archive: Archive) -> Errand | None:
+        """Under noise: the result's value as the run ends, and when a sample hits the target."""
+        judge, lucky, left = self.verdict, self._lucky, self.budget - self.spent
+        self._lucky, self._ends_seen = False, self._ends
+        if left <= 0 or (judge.estimate is not None and judge.estimate.evaluations == self.spent):
+            return None
+        if judge.ending is verdict.CALLBACK:
+            count = FEWEST_ESTIMATES
+        elif self.room <= 0:
+            count = int(left)
+        elif judge.ending or self.search.stops[0]:
+            count = _repeats(self.spent)
+        elif lucky and self.spent >= TARGET_PAUSE * self.tested:
+            count, self.tested = TARGET_TEST, self.spent
+        else:
+            return None
+        return Errand(checks.estimate, judge.likely_best(archive), min(count, left))
+
+    def _play(self) -> None:
+        """Take the errand on, and draw its conclusions if it is finished."""
+        assert self.errand is not None
+        name, space, judge = self.errand.name, self.pending.space, self.verdict
+        if (found := self.errand.play(space, self.pending.known)) is None:
+            return
+        archive, self.errand, self._next_look = self.pending.all_told(), None, 0
+        if name == "find_scales":
+            self._enter(space.x0, found[0])
+            self.pending.place_nearby()
+        elif name == "probe":
+            judge.take_probe(archive.best)
+            self.repeated = int(archive.best.number[0])
+        elif name == "repeat" and found[0]:
+            self._turn_noisy()
+        elif name == "estimate":
+            judge.estimate = Estimate._make((*found, self.spent))
+            judge.ending = verdict.TARGET if judge.is_reached(archive) else judge.ending
+            self._check_estimate(archive)
+        elif name == "look_round":
+            self._conclude(archive, *found)
+
+    def _check_estimate(self, archive: Archive) -> None:
+        """Look round a noisy result that is about to count as a success, if the budget allows."""
+        judge, space = self.verdict, self.pending.space
+        if not (self._thorough and judge.estimate and judge.target is None):
+            return
+        success, _ = judge.success(archive, 0, judge.reasons(archive.best, 0))
+        if success and space.n <= MOST_DOUBTED and self.budget - self.spent >= 12 * space.n:
+            point, (value, *_), _, scatter, _ = judge.estimate
+            least = checks.least_gain(space, value, verdict.descent(archive), scatter)
+            self.errand = Errand(checks.look_round, point, value, least, np.zeros(space.n))
+            self._play()
+
+    def _conclude(self, archive: Archive, refuted: Any, kinked: Any) -> None:
+        """A result beside which there are better points is searched from anew, at new scales."""
+        best = archive.best
+        self.repeated = self.examined = int(best.number[0])
+        self.verdict.take_look(best, refuted, kinked)
+        if estimate := self.verdict.estimate:  # These probes have not made it out of date.
+            self.verdict.estimate = estimate._replace(evaluations=self.spent)
+        if refuted and self.frames < MOST_NEW_FRAMES:
+            self.frames += 1
+            self._enter(best.point[0], None)
+            self.errand = Errand(scales.find_scales, scales.first_guess(self.pending.space))
+            self._play()
+
+    def _enter(self, start: Array, steps: Array | None) -> None:
+        """Let the search begin anew, in another frame."""
+        self.frame, self._ends_seen = (start, steps), 0
+        self.pending.begin_anew(self.given.reframed(start, steps, self.pending.space))
+        self.verdict.forget()
+        self.verdict.noisy_from = 0 if self.noisy else None
+
+    def _turn_noisy(self) -> None:
+        self.noisy = self.pending.space.noisy = True
+        self.pending.known, self.tested = None, 0
+        self.verdict.noisy_from = len(self.search.attempts[0])
+
+
+def _repeats(evaluations: float) -> int:
+    """How many evaluations go into the value of a noisy run that has so many."""
+    return int(min(max(ESTIMATE_SHARE * evaluations, FEWEST_ESTIMATES), MOST_ESTIMATES))
