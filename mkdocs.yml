@@ -23,6 +23,7 @@ nav:
       - questions/shape.md
       - questions/reference.md
       - questions/selection.md
+      - questions/metamodel.md
   - Optimise:
       - minimize.md
       - choosing.md
@@ -64,6 +65,7 @@ nav:
   - Reference:
       - reference/recipes.md
       - reference/parts.md
+      - reference/signals.md
       - compatibility.md
       - reference/python.md
       - command-line.md

@@ -1,5 +1,6 @@
 """Write the pages of the manual that come from the code: `python docs/generate.py`."""
 
+import ast
 import importlib
 import inspect
 import itertools
@@ -12,7 +13,7 @@ import typer
 
 import slsforge as sf
 from slsforge.cli.app import app
-from slsforge.core.explanation import question
+from slsforge.core.explanation import never_acting, question
 from slsforge.core.register import ANY_SLOT, registered
 from slsforge.core.slots import QUESTIONS, SLOTS
 
@@ -42,10 +43,18 @@ def values(setting):
     return " ".join([setting.kind, ", ".join(within)])
 
 
+def python_path(kind):
+    """The shortest name by which a part can be imported from `slsforge`."""
+    module = kind.__module__.split(".")
+    for depth in range(2, len(module) + 1):
+        if getattr(importlib.import_module(".".join(module[:depth])), kind.__name__, None) is kind:
+            break
+    return ".".join([*module[1:depth], kind.__name__])
+
+
 def part_entry(kind):
     summary, details = kind.describe()
-    where = "" if kind.slot == ANY_SLOT else f"{kind.slot}."
-    yield f"### {kind.name}\n\n{summary} In Python: `parts.{where}{kind.__name__}`."
+    yield f"### {kind.name}\n\n{summary} In Python: `{python_path(kind)}`."
     yield f"```text\n{details}\n```"
     rows = []
     for key, setting in kind.settings.items():
@@ -67,10 +76,39 @@ def parts_page():
         yield from part_entry(kind)
 
 
+def documented(holder):
+    """The docstrings of a module's or a class's attributes, which Python does not keep."""
+    body = ast.parse(inspect.getsource(holder)).body
+    found = {}
+    for statement, following in itertools.pairwise(
+        body[0].body if inspect.isclass(holder) else body
+    ):
+        match statement, following:
+            case (
+                ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)),
+                ast.Expr(ast.Constant(str(doc))),
+            ):
+                found[name] = inspect.cleandoc(doc)
+    return found
+
+
+def signals_page():
+    yield f"# Signals\n\n{inspect.getdoc(sf.signals)}"
+    yield "These are in `sf.signals`. The default holds while no part publishes the signal."
+    rows = [
+        [f"`{name}`", f"`{signal.default}`", doc]
+        for name, doc in documented(sf.signals).items()
+        if isinstance(signal := getattr(sf.signals, name), sf.Signal)
+    ]
+    yield table(["Signal", "Default", "Meaning"], rows)
+
+
 def recipes_page():
     def answer(recipe, slot):
         names = " + ".join(part.name for part in recipe.parts[slot].walk())
-        return f"*{names}* (no effect here)" if slot in recipe.no_effect() else names
+        if slot in never_acting(recipe):
+            return f"*{names}* (no effect here)"
+        return f"{names} (idle at times)" if slot in recipe.no_effect() else names
 
     recipes = [sf.recipe(name) for name in sf.recipe_names()]
     yield "# The catalog\n\n`slsforge show NAME` gives a recipe's settings and formulas."
@@ -124,7 +162,7 @@ def compatibility_page():
     yield table(["Part", "With", "Why, and the way out"], [[*k, why] for k, why in refused.items()])
     yield "## Allowed, with no effect\n\n`explain()` and `diff` mark such an answer."
     rows = [[f"`{slot}`", ", ".join(sorted(names)), why] for (slot, why), names in idle.items()]
-    yield table(["Any answer to", "Has no effect beside", "Since"], rows)
+    yield table(["The answer to", "Is idle in a recipe with", "Why, or when"], rows)
 
 
 def signature(member):
@@ -139,6 +177,8 @@ def signature(member):
 
 def python_entry(name, member):
     text = f"{name}{signature(member)}\n\n{textwrap.indent(inspect.getdoc(member) or '', '    ')}"
+    for key, doc in documented(member).items() if inspect.isclass(member) else ():
+        text += f"\n\n    .{key}\n{textwrap.indent(doc, ' ' * 8)}"
     for key, inner in vars(member).items() if inspect.isclass(member) else ():
         shown = getattr(member, key, None)
         if key[0] != "_" and (inspect.isroutine(shown) or isinstance(inner, property)):
@@ -189,6 +229,7 @@ def commands_page():
 
 PAGES = {
     "reference/parts.md": parts_page,
+    "reference/signals.md": signals_page,
     "reference/recipes.md": recipes_page,
     "reference/python.md": python_page,
     "command-line.md": commands_page,
