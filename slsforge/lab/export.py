@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +14,12 @@ from threadpoolctl import threadpool_limits
 from slsforge.core.errors import unknown
 from slsforge.lab import bbob
 from slsforge.lab.store import Store
-from slsforge.lab.study import Layout, Study
+from slsforge.lab.study import Layout, Slice, Study
 from slsforge.lab.study_file import layout_of
+
+SAME_RUNS = ("problems", "dimensions", "instances", "runs", "budget", "seed")
+"""What a stored study must share with the given one. Its code may differ, since each run that is
+exported is checked against its stored result."""
 
 
 def export_coco(
@@ -42,8 +46,12 @@ def chosen_recipes(layout: Layout, recipes: Sequence[str] | None) -> list[int]:
 
 def export_layout(layout: Layout, out: Path, recipes: Sequence[str] | None) -> list[Path]:
     chosen, store = chosen_recipes(layout, recipes), Store(out)
-    store.load()
-    store.claim(layout.outline, layout.identity(), len(layout.slices))
+    stored = [entrant.name for entrant in store.load().outline.recipes]
+    identity = layout.identity()
+    store.require({key: identity[key] for key in SAME_RUNS})
+    for name in (layout.outline.recipes[recipe].name for recipe in chosen):
+        if name not in stored:
+            raise ValueError(f"Cannot export: {unknown(f'recipe in {out}', name, stored)}")
     bbob.require("cocoex", "bbob").log_level("warning")
     suites = {listing.suite for listing in layout.outline.problems} & set(bbob.SUITES)
     # COCO's options are words parted by spaces, and cocopp writes the names into LaTeX and HTML.
@@ -69,19 +77,17 @@ def _observe(layout: Layout, store: Store, recipe: int, suite: str, at: Path, na
         raise ValueError(f"COCO writes only to paths of ASCII characters without quotes: {outer}")
     options = f'outer_folder: "{outer}" result_folder: data algorithm_name: {name}'
     observer = cocoex.Observer("bbob", options)
-    for index, piece in enumerate(layout.slices):
-        if piece.recipe != recipe:
-            continue
+    for piece, runtimes in _stored_batches(layout, store, recipe):
         batch = layout.batch(piece)
         if getattr(batch.runs[0].problem, "suite", None) != suite:
             continue
         with tempfile.TemporaryFile(dir=at) as file, threadpool_limits(1):
             log = np.memmap(file, float, "w+", shape=(len(batch.runs), batch.budget, batch.n))
-            again, stored = batch.execute(log), store.batch(index) or {}
-            if not np.array_equal(again["runtimes"], stored["runtimes"]):
+            again = batch.execute(log)
+            if not np.array_equal(again["runtimes"], runtimes):
                 raise ValueError(
-                    f"{batch.recipe.name} does not repeat its stored runs here. Export on the "
-                    "kind of machine, and with the libraries, that ran the study."
+                    f"{batch.recipe.name} does not repeat its stored runs here. "
+                    + _advice(store.differences(layout.identity()))
                 )
             for run, points, count in zip(batch.runs, log, again["evaluations"], strict=True):
                 number = run.problem.number  # type: ignore[union-attr]
@@ -90,3 +96,28 @@ def _observe(layout: Layout, store: Store, recipe: int, suite: str, at: Path, na
                     problem(point)
                 problem.free()
     return outer / "data"
+
+
+def _stored_batches(
+    layout: Layout, store: Store, recipe: int
+) -> Iterator[tuple[Slice, np.ndarray]]:
+    """A recipe's batches as they were run, which another version may have cut otherwise, and
+    their running times."""
+    outline = store.load().outline
+    wanted = layout.outline.recipes[recipe].name
+    for batch in store.batches():
+        entrant, dimension, *cells = np.unravel_index(batch["cells"], outline.shape)
+        if outline.recipes[entrant[0]].name == wanted:
+            runs = np.ravel_multi_index(cells, outline.shape[2:])
+            yield Slice(recipe, int(dimension[0]), runs), batch["runtimes"]
+
+
+def _advice(differences: list[str]) -> str:
+    if "the version of slsforge" in differences:
+        return (
+            "Another version of slsforge ran the study, and the recipe's runs have changed since. "
+            "Export it with that version, or run the study again in another folder."
+        )
+    if changed := [name for name in differences if name in ("recipes", "the code of parts")]:
+        return f"The stored study differs in: {', '.join(changed)}. Run it again in another folder."
+    return "Export on the kind of machine, and with the libraries, that ran the study."

@@ -48,12 +48,7 @@ class Store:
         `identity` has a digest of each thing that decides the results, under its name.
         """
         if self._manifest.exists():
-            stored = self._read_manifest()["identity"]
-            if changed := [key for key in identity if identity[key] != stored.get(key)]:
-                raise ValueError(
-                    f"{self.folder} holds a study that differs from this one in: "
-                    f"{', '.join(changed)}. Nothing was changed. Choose another folder."
-                )
+            self.require(identity)
         elif self.folder.exists() and not self.folder.is_dir():
             raise ValueError(f"{self.folder} is a file, but a study needs a folder.")
         elif taken := [name for name in _WRITTEN if (self.folder / name).exists()]:
@@ -67,6 +62,26 @@ class Store:
         with written(self._manifest) as draft:
             draft.write_bytes(text.encode())
         (self.folder / "batches").mkdir(exist_ok=True)
+
+    def differences(self, identity: dict[str, str]) -> list[str]:
+        """The names of those things in `identity` in which the stored study differs."""
+        stored = self._read_manifest()["identity"]
+        return [key for key in identity if identity[key] != stored.get(key)]
+
+    def require(self, identity: dict[str, str]) -> None:
+        """Refuse a stored study that differs in one of these things."""
+        if changed := self.differences(identity):
+            raise ValueError(
+                f"{self.folder} holds a study that differs from this one in: "
+                f"{', '.join(changed)}. Nothing was changed. Choose another folder."
+            )
+
+    def batches(self) -> Iterator[dict[str, np.ndarray]]:
+        """Every batch of the finished study."""
+        for index in range(self._read_manifest()["batches"]):
+            if (batch := self.batch(index)) is None:
+                raise ValueError(f"The study in {self.folder} is unfinished. Run it again.")
+            yield batch
 
     def save(self, index: int, arrays: dict[str, Any]) -> None:
         """Store one finished batch."""
@@ -107,10 +122,7 @@ class Store:
         reasons: dict[str, int] = {}
         traces = collections.defaultdict(list)
         seconds = 0.0
-        for index in range(manifest["batches"]):
-            batch = self.batch(index)
-            if batch is None:
-                raise ValueError(f"The study in {self.folder} is unfinished. Run it again.")
+        for batch in self.batches():
             at = np.unravel_index(batch["cells"], shape)
             runtimes[at] = np.where(batch["runtimes"] > 0, batch["runtimes"], np.inf)
             evaluations[at], best[at] = batch["evaluations"], batch["best"]

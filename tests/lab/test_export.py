@@ -1,3 +1,4 @@
+import json
 import sys
 import urllib.request
 import warnings
@@ -5,6 +6,7 @@ import warnings
 import numpy as np
 import pytest
 
+import slsforge as sf
 from slsforge.lab import Study, export_coco, run_study
 from slsforge.lab.statistics import TARGETS
 
@@ -55,3 +57,23 @@ def test_only_a_finished_bbob_study_is_exported(tmp_path):
         export_coco(Study(recipes="cma-es", problems="bbob"), tmp_path)
     with pytest.raises(ValueError, match="Did you mean 'cma-es'"):
         export_coco(Study(recipes="cma-es", problems="bbob"), tmp_path, ["cmaes"])
+
+
+def test_a_study_of_another_version_is_exported_where_its_runs_repeat(tmp_path):
+    sizes = {"problems": "bbob-f1", "dimensions": [2], "instances": 2, "budget": 200}
+    run_study(Study(recipes=["xnes", "cma-es"], **sizes), tmp_path, workers=1)
+    manifest = json.loads((tmp_path / "study.json").read_text())
+    for key in ("recipes", "the code of parts", "batch sizes", "the version of slsforge"):
+        manifest["identity"][key] = "another"
+    (tmp_path / "study.json").write_text(text := json.dumps(manifest))
+
+    (folder,) = export_coco(Study(recipes="cma-es", **sizes), tmp_path)
+    assert list(folder.glob("*.info"))
+    changed = sf.recipe("cma-es").replace(name="xnes")
+    with pytest.raises(ValueError, match=r"xnes does not repeat .* Another version of slsforge"):
+        export_coco(Study(recipes=[changed], **sizes), tmp_path)
+    with pytest.raises(ValueError, match="differs from this one in: seed"):
+        export_coco(Study(recipes="cma-es", seed=7, **sizes), tmp_path)
+    with pytest.raises(ValueError, match=r"recipe in .*snes"):
+        export_coco(Study(recipes="snes", **sizes), tmp_path)
+    assert (tmp_path / "study.json").read_text() == text
