@@ -107,6 +107,7 @@ class _Axes:
         # Slots come first, so that a setting applies to the part that was chosen.
         ordered = sorted(normal_keys(vary).items(), key=lambda axis: "." in axis[0])
         self.choices = {key: self._checked(key, given) for key, given in ordered}
+        self.listed = {key for key, given in ordered if not isinstance(given, str)}
         self.shape = [len(choices) for choices in self.choices.values()]
         self.size = math.prod(self.shape)
 
@@ -126,21 +127,38 @@ class _Axes:
             raise error.under(key) from None
 
     def valid(self, picks: Iterator[Sequence[Any]], most: int) -> list[Member]:
-        """The first `most` different recipes among those picked that are not refused."""
+        """The first `most` different recipes among those picked that are not refused.
+
+        A choice that is listed by name must be in one, if the picks are all combinations.
+        """
         found: dict[Recipe, dict[str, str]] = {}
-        refusal = None
+        unproven = {(key, at) for key in self.listed for at in range(len(self.choices[key]))}
+        refusals: dict[tuple[str, int], IncompatibleParts] = {}
+        picked = 0
         for pick in picks:
-            chosen = {
-                key: self.choices[key][at] for key, at in zip(self.choices, pick, strict=True)
-            }
+            places, picked = list(zip(self.choices, pick, strict=True)), picked + 1
+            if len(found) == most and unproven.isdisjoint(places):
+                continue
+            chosen = {key: self.choices[key][at] for key, at in places}
             try:
-                found.setdefault(self._recipe(chosen), {k: str(v) for k, v in chosen.items()})
+                recipe = self._recipe(chosen)
             except IncompatibleParts as error:
-                refusal = refusal or error
-            if len(found) == most:
-                break
+                for place in places:
+                    refusals.setdefault(place, error)
+                continue
+            unproven.difference_update(places)
+            if len(found) < most:
+                found.setdefault(recipe, {k: str(v) for k, v in chosen.items()})
         if not found:
-            raise RecipeError(f"every combination is refused. The first: {refusal}")
+            first = next(iter(refusals.values()))
+            raise RecipeError(f"every combination is refused. The first: {first}")
+        if unproven and picked == self.size:
+            key, at = min(unproven)
+            raise RecipeError(
+                f"{self.choices[key][at]} is refused in every combination. "
+                f"The first: {refusals[key, at]}",
+                key,
+            )
         return list(found.items())
 
     def _recipe(self, chosen: dict[str, Any]) -> Recipe:

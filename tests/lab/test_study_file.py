@@ -97,10 +97,10 @@ def test_a_sample_is_valid_distinct_and_seeded():
 
 
 def test_a_grid_leaves_out_what_is_refused():
-    grid = Grid(
-        "eda-discarded", {"selection": [{"offspring": 8, "selected": count} for count in (4, 8)]}
-    )
-    assert [recipe.selection.selected for recipe, _ in grid.members(0)] == [4]
+    selections = [{"offspring": 8, "selected": count} for count in (4, 8)]
+    grid = Grid("eda-discarded", {"selection": selections, "usage": ["best-discarded", "selected"]})
+    found = [(one.selection.selected, one.usage.name) for one, _ in grid.members(0)]
+    assert found == [(4, "best-discarded"), (4, "selected"), (8, "selected")]
 
 
 def test_recipes_of_one_name_stay_apart():
@@ -110,11 +110,12 @@ def test_recipes_of_one_name_stay_apart():
 
 
 def test_in_a_grid_a_part_brings_what_goes_with_it_or_is_refused():
-    grid = Grid("cma-es", {"evaluation": ["surrogate", "noise-handling", "descent"]})
+    grid = Grid("cma-es", {"evaluation": ["surrogate", "noise-handling"]})
     found = [(one.metamodel.name, one.correction.name) for one, _ in grid.members(0)]
     assert found == [("linear-quadratic", "none"), ("none", "noise-widening")]
-    both = Grid("cma-es", {"evaluation": ["descent"], "metamodel": ["none", "gaussian-process"]})
-    assert [one.metamodel.name for one, _ in both.members(0)] == ["gaussian-process"]
+    vary = {"evaluation": ["direct", "descent"], "metamodel": ["none", "gaussian-process"]}
+    both = [one for one, _ in Grid("cma-es", vary).members(0) if one.evaluation.name == "descent"]
+    assert [one.metamodel.name for one in both] == ["gaussian-process"]
 
 
 def test_a_mixture_takes_no_answer_that_it_does_not_name():
@@ -129,3 +130,9 @@ def test_a_study_calls_idle_only_what_never_acts_on_its_problems():
     assert "reference" in idle_slots(sf.recipe("csa-es"))
     assert "ranking" in idle_slots(sf.recipe("cma-es").replace(ranking="stochastic"))
     assert "ranking" not in idle_slots(sf.recipe("cma-es"))
+
+
+def test_a_listed_choice_that_no_combination_takes_is_an_error():
+    with pytest.raises(sf.RecipeError, match=r"descent is refused in every .* metamodel"):
+        Grid("cma-es", {"evaluation": ["direct", "descent"]}).members(0)
+    assert len(Grid("cma-es", {"evaluation": "all"}).members(0)) > 1
