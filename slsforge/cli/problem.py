@@ -64,6 +64,14 @@ class Statement(NamedTuple):
             help="One range, or one per variable. Leave a side empty for no bound.",
         ),
     ] = None
+    periodic: Annotated[
+        str | None,
+        _option(
+            "--periodic",
+            metavar="FLAG,...",
+            help="1 where the bounds are a period, else 0: one for all, or one per variable.",
+        ),
+    ] = None
     max_evals: Annotated[
         float | None,
         _option(
@@ -87,7 +95,7 @@ class Statement(NamedTuple):
 
     def lists_variables(self) -> bool:
         """Whether an option has one entry for each of several variables."""
-        texts = self.x0, self.sigma0, self.bounds, self.shift
+        texts = self.x0, self.sigma0, self.bounds, self.periodic, self.shift
         return any(len(_items(text)) > 1 for text in texts if text)
 
 
@@ -130,7 +138,7 @@ def minimize_arguments(problem: str, stated: Statement) -> dict[str, Any]:
     """The keyword arguments of `minimize`, all but the recipe."""
     from slsforge.lab import problems
 
-    dimension, x0, sigma0, bounds, max_evals, target, seed, rotate, shift, noise = stated
+    dimension, x0, sigma0, bounds, periodic, max_evals, target, seed, rotate, shift, noise = stated
     try:
         found, own = problems.problem(problem), ":" in problem
     except Exception as error:
@@ -141,6 +149,8 @@ def minimize_arguments(problem: str, stated: Statement) -> dict[str, Any]:
     lists = {option: _numbers(option, text) for option, text in texts.items() if text is not None}
     if bounds is not None:
         lists["--bounds"] = _ranges(bounds)
+    if periodic is not None:
+        lists["--periodic"] = _flags("--periodic", periodic)
     n = _dimension(dimension, lists, own)
     each = {option: np.broadcast_to(a, (n, *a.shape[1:])) for option, a in lists.items()}
 
@@ -164,6 +174,7 @@ def minimize_arguments(problem: str, stated: Statement) -> dict[str, Any]:
         "x0": start,
         "sigma0": each.get("--sigma0", found.sigma0 if box is None else None),
         "bounds": box,
+        "periodic": each.get("--periodic"),
         "max_evals": None if max_evals is None else int(max_evals),
         "target": target,
         "seed": seed,
@@ -210,6 +221,12 @@ def _numbers(option: str, text: str) -> np.ndarray:
     if not (numbers.size and np.isfinite(numbers).all()):
         raise ValueError(f"{option} takes finite numbers, such as 0.5 or 1,2,3, not {text!r}.")
     return numbers
+
+
+def _flags(option: str, text: str) -> np.ndarray:
+    if not (items := _items(text)) or not set(items) <= {"0", "1"}:
+        raise ValueError(f"{option} takes 1 or 0 for each variable, such as 1,0,1, not {text!r}.")
+    return np.array(items) == "1"
 
 
 def _ranges(text: str) -> np.ndarray:

@@ -102,9 +102,13 @@ def _start_worker(json: bool) -> None:
 
 
 def _report(result: Any, problem: str, json: bool) -> None:
-    names = ("x", "fun", "nfev", "nit", "restarts", "success", "stop", "message", "recommended")
+    names = ("x", "fun", "fun_error", "nfev", "nit", "restarts", "success", "stop", "message")
     if json:
-        found = {name: result[name] for name in (*names, "resume_checks") if name in result}
+        found = {
+            name: result[name]
+            for name in (*names, "recommended", "resume_checks")
+            if name in result
+        }
         print_json({"recipe": result.recipe.name, "problem": problem, **found})
         return
     rows = [

@@ -116,3 +116,11 @@ def test_a_mistake_gets_one_line(run, line, message):
     code, out, err = run(line)
     assert (code, out, err.count("\n")) == (2, "", 1)
     assert message.lower() in err.lower()
+
+
+def test_periodic_variables_wrap(run):
+    _, out, _ = run("auto sphere --x0 7,0.5 --bounds -1:1 --periodic 1,0 --budget 1 --json")
+    assert json.loads(out)["x"] == [-1, 0.5]
+    code, _, err = run("auto sphere --bounds -1:1 --periodic 2")
+    assert code != 0
+    assert "--periodic takes 1 or 0" in err
