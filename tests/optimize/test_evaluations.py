@@ -69,7 +69,8 @@ def test_they_run_through_the_axis_search_and_restarts(vectorized):
 def test_the_probes_of_a_far_result_are_among_them():
     f = Logged(lambda x: -np.log1p(x[..., 0] ** 2) + abs(x[..., 1]))
     result = sf.minimize(f, [1, 1], recipe="active-cma-es", vectorized=True, seed=0)
-    assert [len(points) for points in f.points[-4:]] == [6, 1, 1, 1]
+    # The last generation, the best point once more, and three probes.
+    assert [len(points) for points in f.points[-5:]] == [6, 1, 1, 1, 1]
     assert_is_the_log(result, f)
 
 
@@ -177,7 +178,7 @@ class GuessesHalf(sf.Evaluation):
 )
 def test_a_history_holds_real_evaluations_or_marks_them(recipe, predicts, function, options):
     result = sf.minimize(
-        function, X0, recipe=recipe, max_evals=200, history=True, seed=0, **options
+        function, X0, 1, recipe=recipe, max_evals=200, history=True, seed=0, **options
     )
     history, every = result.history, result.evaluations
     held = ~np.isnan(history["values"])

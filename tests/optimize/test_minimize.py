@@ -42,7 +42,8 @@ def test_success_with_a_target_means_that_it_was_reached():
     missed = sf.minimize(lambda x: sphere(x) + 1, [1, 1], target=0, seed=0)
     assert not missed.success
     assert "target 0 was not reached" in missed.message
-    assert sf.minimize(sphere, [0, 0], target=0, recipe=TEN).nfev == 1
+    at_once = sf.minimize(sphere, [0, 0], target=0, recipe=TEN)
+    assert at_once.evaluations.x.tolist() == [[0, 0]] * 2  # The second call rules out luck.
 
 
 @every_recipe
@@ -130,7 +131,7 @@ def test_a_bad_value_is_an_error_at_once(bad, shown, call):
 
 def test_a_function_of_one_point_is_not_taken_as_vectorized():
     with pytest.raises(ValueError, match=r"vectorized .* shape \(6,\), but has shape \(\)"):
-        sf.minimize(lambda x: np.sum(x**2), [1, 1], vectorized=True)
+        sf.minimize(lambda x: np.sum(x**2), [1, 1], 1, vectorized=True)
 
 
 @every_kind
@@ -228,7 +229,7 @@ def test_functions_may_change_their_argument(vectorized, constrained):
 
 @every_recipe
 def test_a_seed_repeats_a_run_in_every_form(recipe):
-    options = {"recipe": recipe, "max_evals": few_generations(recipe, 3), "seed": 0}
+    options = {"sigma0": 1, "recipe": recipe, "max_evals": few_generations(recipe, 3), "seed": 0}
     f = Logged()
     first = sf.minimize(f, [1, 2, 3], **options)
     assert_same_result(first, sf.minimize(sphere, [1, 2, 3], vectorized=True, **options))

@@ -186,7 +186,7 @@ def test_a_dask_cluster_gives_the_serial_result_and_repeats_noisy_points():
             sf.minimize(fails_far_out, executor=executor, **OPTIONS)
         with pytest.raises(TypeError, match=r"client.get_executor\(\)"):
             sf.minimize(sphere, executor=client, **OPTIONS)
-        binary = {"bounds": [(0, 1)], "integrality": True, "recipe": TEN, "history": True}
-        noisy = sf.minimize(never_the_same, [0], executor=executor, max_evals=11, **binary)
+        binary = {"bounds": [(0, 1)], "integrality": True, "recipe": TEN}
+        noisy = sf.minimize(never_the_same, [0], executor=executor, max_evals=30, **binary)
     assert_same_result(result, sf.minimize(sphere, max_evals=40, **OPTIONS))
-    assert len(set(noisy.history["values"][0])) == 10
+    assert len(set(noisy.evaluations.fun)) == 30

@@ -291,13 +291,13 @@ def test_a_script_that_is_killed_once_repeats_no_evaluation(path):
             if calls == last:
                 os._exit(9)
             with open(path + ".log", "a") as log:
-                log.write(f"{time.time() - began} {x[0]}\\n")
+                log.write(f"{time.time() - began} {x[0]} {x[1]} {x[2]}\\n")
             return x @ x + ("a" in {"a", "b", "c", "d"})
         sf.minimize(f, [3, 2, 1], max_evals=60, checkpoint=path, seed=0)""")
     for last, code in ((37, 9), (0, 0)):
         assert python(f"import runpy; runpy.run_path({str(script)!r})", path, last) == code
-    first_variable = np.loadtxt(f"{path}.log")[:, 1]
-    assert len(set(first_variable)) == len(first_variable) - 1 == 60  # One is the check.
+    points = np.loadtxt(f"{path}.log")[:, 1:]
+    assert len(np.unique(points, axis=0)) == len(points) - 1 == 60  # One is the check.
 
 
 class Simulator:

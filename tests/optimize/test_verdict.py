@@ -73,13 +73,13 @@ def test_a_budget_spent_on_further_starts_does_not_undo_convergence():
 def test_a_start_that_is_cut_short_counts_only_in_a_known_minimum(shift, success):
     options = {"x0": ONES, "vectorized": True, "seed": 1}
     once = sf.recipe("ipop-cma-es").replace(restart={"restarts": 0, "x_tolerance": 1e-5})
-    first = sf.minimize(sphere, recipe=once, **options)
+    first = sf.minimize(alone := Logged(), recipe=once, **options)
     # The second start is shown a lower value: in the same minimum, or in another.
-    f = Logged(lambda x: sphere(x - shift) - 1e-6 if len(f.points) > first.nit + 1 else sphere(x))
+    f = Logged(lambda x: sphere(x - shift) - 1e-6 if len(f.points) >= alone.calls else sphere(x))
     twice = once.replace(restart={"restarts": 1})
     whole = sf.minimize(f, recipe=twice, **options)
     f.points.clear()
-    result = sf.minimize(f, recipe=twice, max_evals=whole.nfev - 1, **options)
+    result = sf.minimize(f, recipe=twice, max_evals=whole.nfev - 2, **options)
     assert (result.restarts, result.success) == (1, success)
     assert result.fun < first.fun
 

@@ -132,7 +132,9 @@ def test_together_it_asks_for_whole_generations():
     recipe = LED.replace(evaluation={"together": True}, selection={"offspring": 12})
     f = Logged(rosenbrock)
     result = sf.minimize(f, np.zeros(4), recipe=recipe, target=1e-8, vectorized=True, seed=1)
-    assert {len(points) for points in f.points} == {12}
+    *generations, last = f.points
+    assert {len(points) for points in generations} == {12}
+    assert last.tolist() == [result.x.tolist()]  # It is repeated, to rule out luck.
     assert result.nfev < cost("active-cma-es", rosenbrock, 4) / 2
 
 

@@ -64,13 +64,18 @@ def test_the_effort_rises_to_its_limit_and_falls_when_the_noise_goes(answer):
     assert min(asked[-4:]) == 8
 
 
-def test_the_result_counts_every_call_and_warns_of_luck():
+def test_the_result_counts_every_call_and_is_no_lucky_sample():
     function, log = noisy(sphere, 1.0), []
     result = sf.minimize(
-        lambda x: log.append(function(x)) or log[-1], [1, 1], recipe="uh-cma-es", max_evals=777
+        lambda x: log.append(function(x)) or log[-1],
+        [1, 1],
+        recipe="uh-cma-es",
+        max_evals=777,
+        seed=0,
     )
-    assert (result.nfev, len(log), result.fun) == (777, 777, min(log))
-    assert "recommended" in result.message
+    assert (result.nfev, len(log)) == (777, 777)
+    assert min(log) < result.fun == pytest.approx(sphere(result.x), abs=5 * result.fun_error)
+    assert "noisy" in result.message
 
 
 def test_failed_repeats_are_left_out_of_the_mean():

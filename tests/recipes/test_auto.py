@@ -16,6 +16,16 @@ def hollows(x):
     return (depths + sphere(x[..., None, :] - places)).min(axis=-1)
 
 
+def searched(logged):
+    """The size of each call of a vectorized objective, but for those that only repeat points."""
+    seen, sizes = set(), []
+    for points in logged.points:
+        if not seen >= (keys := {point.tobytes() for point in points}):
+            sizes.append(len(points))
+        seen |= keys
+    return np.array(sizes)
+
+
 def test_the_default_depends_on_how_points_are_evaluated():
     options = {"x0": np.zeros(3), "max_evals": 150, "seed": 1}
     assert sf.minimize(rosenbrock, **options).recipe.name == "auto"
@@ -32,7 +42,7 @@ def test_the_parallel_one_asks_for_whole_generations_in_every_start():
     f = Logged(rastrigin)
     result = sf.minimize(f, np.full(3, 3.0), 2, vectorized=True, max_evals=2000, seed=1)
     assert result.restarts >= 3
-    assert min(len(points) for points in f.points[:-1]) == 7
+    assert min(searched(f)[:-1]) == 7
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -57,10 +67,10 @@ def test_without_a_budget_many_minima_end_the_run_too():
     assert result.restarts <= 5
 
 
-def test_without_a_budget_noise_ends_the_run_once_two_starts_stagnate():
+def test_without_a_budget_noise_ends_the_run_once_it_hides_any_gain():
     random = np.random.default_rng(0)
     result = sf.minimize(lambda x: sphere(x - 1) + 0.1 * random.normal(), [0.0], 1, seed=1)
-    assert (result.success, result.stop) == (False, ("stagnation",))
+    assert (result.success, result.stop) == (False, ("noise",))
     assert result.nfev < 10_000
 
 
@@ -89,7 +99,7 @@ def test_the_models_give_way_after_their_evaluations():
     recipe = sf.recipe("auto").replace(metamodel={"small": {"evaluations": 100}})
     f = Logged(rotated(rastrigin, 3, seed=1))
     sf.minimize(f, [3, 3, 3], 2, recipe=recipe, vectorized=True, max_evals=1500, seed=1)
-    sizes = np.array([len(points) for points in f.points[:-1]])
+    sizes = searched(f)[:-1]
     assert set(sizes[5:50]) <= {1, 2, 6}
     assert (sizes[sizes.cumsum() > 120] >= 7).all()
 
@@ -139,9 +149,9 @@ def test_a_lucky_sample_is_followed_to_its_minimum():
         return (x**2 + 0.01 * (1 - np.cos(1e3 * x))).sum(axis=-1)
 
     options = {"max_evals": 1000, "vectorized": True}
-    results = [sf.minimize(rippled, [3.0], seed=seed, **options) for seed in range(12)]
+    results = [sf.minimize(rippled, [3.0], seed=seed, **options) for seed in range(40)]
     ends = np.array([result.x for result in results if result.success])
-    assert len(ends) >= 6
+    assert len(ends) >= 12  # Within this budget, a little under half of all runs converge.
     assert (np.minimum(rippled(ends - 1e-6), rippled(ends + 1e-6)) > rippled(ends)).all()
 
 
