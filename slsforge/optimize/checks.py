@@ -66,7 +66,8 @@ def look_round(space: Space, point: Array, value: float, least: float, last: Arr
     further = np.where(searched, further, np.outer(LENGTHS, seen) / LENGTHS[0])
     others, _ = yield from _rises(space, point, value, further * (further > lengths[0]))
 
-    bends = np.where(whole, rises, np.nan).sum(axis=0)
+    usable = whole & ~failed(rises.ravel()).reshape(rises.shape)
+    bends = np.where(usable, rises, np.nan).sum(axis=0)
     power = np.log(bends[1] / bends[2]) / np.log(lengths[1] / lengths[2])
     kinked = (bends[2] > least) & (power < KINK) & ~space.integer & (searched.sum() > 1)
     return np.any(rises < -least) or np.any(others < -least), np.any(kinked) and not space.noisy

@@ -117,10 +117,12 @@ def _probes(space: Space, axes: Array, steps: Array) -> tuple[Array, Array]:
 
 def _read(space: Space, start: Array, outcomes: Array, offsets: Array) -> Axes:
     origin, rows = space.signed(start)[0], space.signed(outcomes)
-    # Steps that are far too long give huge values too, so only a repeated one is a failure.
+    # Steps that are far too long give huge values too, so they are failures only if they are
+    # one constant.
     values = rows[:, 0]
-    constant = failed(np.append(values, origin[0]))[:-1] & ((values[:, None] == values).sum(1) > 1)
-    rows[constant | ~np.isfinite(values), 0] = np.nan
+    huge = failed(np.append(values, origin[0]))[:-1] & np.isfinite(values)
+    constant = huge.sum() > 1 and np.ptp(values[huge]) == 0
+    rows[(huge & constant) | ~np.isfinite(values), 0] = np.nan
     changes = (rows - origin).reshape(2, offsets.shape[1], -1)
     slopes = changes[..., 0] / offsets
     bend = (slopes[0] - slopes[1]) / (offsets[0] - offsets[1])

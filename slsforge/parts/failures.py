@@ -22,5 +22,8 @@ def failed(values: Array) -> Array:
         return ~valid
     if top > APART * others.max():
         return ~(valid & (rises < top / 2))
-    constant = np.count_nonzero(rises == top) >= 3 and top > APART_IF_REPEATED * np.median(others)
+    # A symmetric function repeats its ordinary values too, so each of the others counts once.
+    if np.count_nonzero(rises == top) < 3 or len(others := np.unique(others)) < FEWEST_OTHERS:
+        return ~valid
+    constant = top > APART_IF_REPEATED * np.median(others)
     return ~valid | ((rises == top) & constant)
