@@ -41,11 +41,12 @@ class Goal(tree.Stateful):
     If the steps were `guessed`, the search works in a `frame` of its own: a start, and a step for
     each variable. `repeated` and `examined` are the numbers of the last best points that were
     evaluated again and looked round, and `tested` the evaluations at the last test for luck.
+    It has dealt with the ends of `ends_seen` starts, and looks for a stall from `stall_due` on.
     """
 
     saved = (
         *("guessed", "frame", "frames", "errand"),
-        *("repeated", "examined", "tested", "tie_checks", "noisy"),
+        *("repeated", "examined", "tested", "tie_checks", "noisy", "ends_seen", "stall_due"),
     )
 
     def __init__(self, pending: Pending, judge: Verdict, guessed: bool) -> None:
@@ -54,12 +55,13 @@ class Goal(tree.Stateful):
         self.frame: tuple[Array, Array | None] | None = None
         self.errand: Errand | None = None
         self.repeated = self.examined = -1
-        self.frames = self.tie_checks = self.tested = self.spent = self._ends_seen = 0
+        self.frames = self.tie_checks = self.tested = self.spent = self.ends_seen = 0
+        self.stall_due, self._resumed = STALL, False
         self.budget, self._next_look, self._lucky = math.inf, 0.0, False
 
     def restored(self) -> None:
         if self.frame is not None:
-            self._enter(*self.frame)
+            self.pending.begin_anew(self.given.reframed(*self.frame, self.pending.space))
         self.pending.space.noisy = self.noisy
 
     def set(self, budget: float, target: float | None) -> None:
@@ -75,8 +77,9 @@ class Goal(tree.Stateful):
         self._watchful = self._thorough or repeats
         may_repeat = space.size < math.inf or (self._thorough and space.n <= MOST_DOUBTED)
         if may_repeat and not (repeats or plan.predicts or self.noisy):
-            self.pending.known = Known(self.pending.archive)
+            self.pending.known = Known(archive)
         self._lucky, self._next_look = judge.is_reached(archive), 0
+        self._expects_noise, self._resumed = repeats, True
 
     @property
     def room(self) -> float:
@@ -91,7 +94,7 @@ class Goal(tree.Stateful):
 
     def take(self, points: Array, outcomes: Array) -> bool:
         """Count what is told, and return whether it was for the errand."""
-        self.spent += len(points)
+        self.spent, self._resumed = self.spent + len(points), False
         target, errand = self.verdict.target, self.errand
         if target is not None and (outcomes[:, 0] <= target).any():
             self._lucky = True
@@ -127,13 +130,21 @@ class Goal(tree.Stateful):
         hopeful = self.verdict.target is not None and not self.noisy
         return PATIENCE * (self.given.n + 6) ** 2 * (PATIENCE_FOR_A_TARGET if hopeful else 1)
 
+    @property
+    def _is_cut(self) -> bool:
+        """Whether the run was interrupted inside a round. An unbroken one sends no errand there."""
+        interrupted = self._resumed or self.spent >= self.budget
+        return interrupted and not self.noisy and len(self.pending.out()[0]) > 0
+
     def _has_news(self) -> bool:
+        if self._resumed and self.spent < self.budget and self._is_cut:
+            return False
         known = self.pending.known
         return bool(
             self.spent >= self._next_look
             or self._lucky
             or self.verdict.ending
-            or self._ends_seen != self._ends
+            or self.ends_seen != self._ends
             or (known is not None and (known.is_idle or len(known) >= self.given.size))
             or (not self.noisy and signals.SAW_NOISE.of(self.search.loops[0]))
         )
@@ -144,11 +155,13 @@ class Goal(tree.Stateful):
             archive = self.pending.all_told()
             self.errand = self._due(archive) if self.spent else self._first()
             if self.errand is None:
-                number = int(archive.best.number[0])
-                stalled = 2 * self.spent if self.repeated == number else 2 * number + STALL
+                if self.spent >= self.stall_due and not self._is_cut:
+                    number = int(archive.best.number[0])
+                    checked = self.repeated == number
+                    self.stall_due = 2 * self.spent if checked else 2 * number + STALL
                 self._next_look = min(self.spent + self.room, self._patience)
                 if self._watchful and not self.noisy:
-                    self._next_look = min(self._next_look, stalled)
+                    self._next_look = min(self._next_look, self.stall_due)
                 return
             self._play()
 
@@ -178,10 +191,11 @@ class Goal(tree.Stateful):
             return None
         self._lucky = self._lucky and judge.is_reached(archive)
         used_up = known is not None and len(known) >= self.given.size
-        has_ended = self._ends_seen != self._ends
-        stalled = self._watchful and self.spent >= 2 * archive.best.number[0] + STALL
-        matters = self._lucky or used_up or has_ended or stalled
-        if matters and self.spent < self.budget and (errand := self._repeat(archive)):
+        has_ended = self.ends_seen != self._ends
+        # A result that ends the run stands unchecked if no evaluation is left for it.
+        final = self._lucky or used_up
+        matters = self.spent < self.budget if final else has_ended or self._has_stalled(archive)
+        if matters and (errand := self._repeat(archive)):
             return errand
         if self._lucky:
             judge.ending = verdict.TARGET
@@ -191,8 +205,15 @@ class Goal(tree.Stateful):
             judge.ending = verdict.NOTHING_NEW
         elif has_ended and (errand := self._check(archive)):
             return errand
-        self._ends_seen = self._ends
+        self.ends_seen = self._ends
         return None
+
+    def _has_stalled(self, archive: Archive) -> bool:
+        """Whether the best point has stood for long. A recipe for noise does not wait for that."""
+        if not self._watchful or self.spent < self.stall_due or self._is_cut:
+            return False
+        untested = self._expects_noise and self.repeated < 0
+        return untested or bool(self.spent >= 2 * archive.best.number[0] + STALL)
 
     def _repeat(self, archive: Archive) -> Errand | None:
         """The best point again. If others share its value, the worst too: noise shows there."""
@@ -230,8 +251,12 @@ class Goal(tree.Stateful):
     def _estimate(self, archive: Archive) -> Errand | None:
         """Under noise: the result's value as the run ends, and when a sample hits the target."""
         judge, lucky, left = self.verdict, self._lucky, self.budget - self.spent
-        self._lucky, self._ends_seen = False, self._ends
-        if left <= 0 or (judge.estimate is not None and judge.estimate.evaluations == self.spent):
+        self._lucky, self.ends_seen = False, self._ends
+        if left <= 0:
+            return None
+        if judge.estimate is not None and judge.estimate.evaluations == self.spent:
+            if self.room <= 0 and judge.ending is None and not self.search.stops[0]:
+                judge.ending = verdict.BUDGET  # What is left would give no better estimate.
             return None
         if judge.ending is verdict.CALLBACK:
             count = FEWEST_ESTIMATES
@@ -294,7 +319,7 @@ class Goal(tree.Stateful):
 
     def _enter(self, start: Array, steps: Array | None) -> None:
         """Let the search begin anew, in another frame."""
-        self.frame, self._ends_seen = (start, steps), 0
+        self.frame, self.ends_seen = (start, steps), 0
         self.pending.begin_anew(self.given.reframed(start, steps, self.pending.space))
         self.verdict.forget()
         self.verdict.noisy_from = 0 if self.noisy else None

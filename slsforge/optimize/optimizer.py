@@ -220,6 +220,8 @@ class Optimizer(tree.Stateful):
             {**one._problem(), "seed": tree.to_data(one._search.seeds, [])} for one in (self, other)
         )
         names = [name for name in ours if not _same(ours[name], theirs[name])]
+        if "sigma0" in names and other._goal.guessed and self._given.spans_loose_bounds():
+            names.remove("sigma0")
         return names + ["recipe"] * (self.recipe != other.recipe)
 
     def __reduce__(self) -> Any:

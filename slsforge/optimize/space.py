@@ -84,8 +84,7 @@ class Space(Domain):
         sizes = np.abs(self.x0).reshape(-1, n).max(axis=0)
         self.loose = (quarter < np.inf) & (quarter > LOOSE * np.maximum(1, sizes)) & ~self.periodic
         if sigma0 is None:
-            unbounded = np.maximum(DEFAULT_SIGMA, LEAST_SHARE * sizes)
-            sigma = np.where((quarter < np.inf) & ~self.loose, 4 * START_SHARE * quarter, unbounded)
+            sigma = self._default_sigma(self.loose)
         else:
             sigma = inputs.per_variable(sigma0, "sigma0", n)
             inputs.require(
@@ -122,6 +121,16 @@ class Space(Domain):
         self.sigma = largest if 1e-60 < largest < 1e60 else 1.0
         self.unit = self.deviations / self.sigma
         self.identity = not self.confined and len(self.free) == n and bool((self.unit == 1).all())
+
+    def _default_sigma(self, ignored: Any) -> Array:
+        sizes = np.abs(self.x0).reshape(-1, self.n).max(axis=0)
+        unbounded = np.maximum(DEFAULT_SIGMA, LEAST_SHARE * sizes)
+        ranged = (self.quarter < np.inf) & ~ignored
+        return np.where(ranged, 4 * START_SHARE * self.quarter, unbounded)
+
+    def spans_loose_bounds(self) -> bool:
+        """Whether sigma0 is the default of format 1, which took loose bounds for a range too."""
+        return np.array_equal(self.sigma0, self._default_sigma(np.False_))
 
     def reframed(self, start: Array, steps: Array | None, last: "Space") -> "Space":
         """The same variables, from another start. One whose step is 0 stays where it is."""
