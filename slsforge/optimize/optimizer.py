@@ -250,7 +250,7 @@ class Optimizer(tree.Stateful):
             raise ValueError(f"points must have the shape ({shape}), not {points.shape}.")
         message = "points must be finite, but one has {0} for variable {i}."
         inputs.require(np.isfinite(points), message, points)
-        return points
+        return self._given.wrapped(points)
 
     def _constrained(self, points: Array, values: Array, given: Any, expected: bool) -> Array:
         """Each value, followed by the point's constraints."""

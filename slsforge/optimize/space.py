@@ -62,11 +62,8 @@ class Space(Domain):
             "Variable {i} is periodic, so its bounds are its period, but they are ({0}, {1}).",
             *(low, high),
         )
-        x0 = np.where(
-            self.periodic & ((x0 < low) | (x0 > high)), low + (x0 - low) % (high - low), x0
-        )
         inputs.require(
-            (low <= x0) & (x0 <= high),
+            ((low <= x0) & (x0 <= high)) | self.periodic,
             "x0 is outside the bounds: variable {i} is {0}, and its bounds are ({1}, {2}).",
             *(x0, low, high),
         )
@@ -164,7 +161,17 @@ class Space(Domain):
 
     def nearest(self, points: Array) -> Array:
         """The allowed point that is nearest to each of the user's."""
-        return np.clip(np.where(self.integer, np.rint(points) + 0.0, points), self.low, self.high)
+        rounded = np.where(self.integer, np.rint(points) + 0.0, points)
+        return np.clip(self.wrapped(rounded), self.low, self.high)
+
+    def wrapped(self, points: Array) -> Array:
+        """The user's points, with each periodic variable moved into its bounds by whole periods."""
+        if not self.periodic.any():
+            return points
+        outside = self.periodic & ((points < self.low) | (points > self.high))
+        with np.errstate(all="ignore"):
+            turned = (points - self.low) % (self.high - self.low + self.integer)
+            return np.where(outside, self.low + turned, points)
 
     def shown(self, places: Array, loop: Loop) -> Array:
         """The user's points for a loop's places. The start is x0 exactly, despite any rounding."""
