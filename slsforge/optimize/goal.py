@@ -20,6 +20,10 @@ MOST_PROBED, MOST_DOUBTED = 100, 1000
 doubt."""
 STALL = 50
 """A best point may have been luck once it has stood for this many evaluations and half the run."""
+FIRST_STALL, LATEST_TEST = 10, 100
+"""Noise sets records too, so the first test for it comes once the best point has stood for this
+many generations. A thorough recipe, or one for noise, waits no more evaluations than the second
+number, at which the test costs 1%."""
 MOST_TIE_CHECKS = 2
 """How often a whole-numbered best value that others share is repeated: counts can tie by chance."""
 ESTIMATE_SHARE, FEWEST_ESTIMATES, MOST_ESTIMATES = 0.03, 4, 100
@@ -56,7 +60,8 @@ class Goal(tree.Stateful):
         self.errand: Errand | None = None
         self.repeated = self.examined = -1
         self.frames = self.tie_checks = self.tested = self.spent = self.ends_seen = 0
-        self.stall_due, self._resumed = STALL, False
+        self.stall_due: float = STALL
+        self._resumed = False
         self.budget, self._next_look, self._lucky = math.inf, 0.0, False
 
     def restored(self) -> None:
@@ -74,12 +79,11 @@ class Goal(tree.Stateful):
             f for outer in plan.running.values() for part in outer.walk() for f in part.gives()
         }
         self._thorough, repeats = "thorough" in gives, "noisy-values" in gives
-        self._watchful = self._thorough or repeats
         may_repeat = space.size < math.inf or (self._thorough and space.n <= MOST_DOUBTED)
         if may_repeat and not (repeats or plan.predicts or self.noisy):
             self.pending.known = Known(archive)
         self._lucky, self._next_look = judge.is_reached(archive), 0
-        self._expects_noise, self._resumed = repeats, True
+        self._watchful, self._resumed = self._thorough or repeats, True
 
     @property
     def room(self) -> float:
@@ -109,7 +113,8 @@ class Goal(tree.Stateful):
         busy, judge, stopped = self.points() is not None, self.verdict, self.search.stops[0]
         if self.spent >= self.budget:
             if judge.ending is None and (busy or not stopped):
-                judge.ending = verdict.BUDGET
+                reached = self._lucky and judge.is_reached(self.pending.all_told())
+                judge.ending = verdict.TARGET if reached else verdict.BUDGET
             judge.in_doubt = self.errand is not None and self.errand.name in (
                 "repeat",
                 "look_round",
@@ -156,11 +161,10 @@ class Goal(tree.Stateful):
             self.errand = self._due(archive) if self.spent else self._first()
             if self.errand is None:
                 if self.spent >= self.stall_due and not self._is_cut:
-                    number = int(archive.best.number[0])
-                    checked = self.repeated == number
-                    self.stall_due = 2 * self.spent if checked else 2 * number + STALL
+                    due = self._stalled_from(archive)
+                    self.stall_due = due if due > self.spent else 2 * self.spent
                 self._next_look = min(self.spent + self.room, self._patience)
-                if self._watchful and not self.noisy:
+                if not self.noisy:
                     self._next_look = min(self._next_look, self.stall_due)
                 return
             self._play()
@@ -209,11 +213,15 @@ class Goal(tree.Stateful):
         return None
 
     def _has_stalled(self, archive: Archive) -> bool:
-        """Whether the best point has stood for long. A recipe for noise does not wait for that."""
-        if not self._watchful or self.spent < self.stall_due or self._is_cut:
-            return False
-        untested = self._expects_noise and self.repeated < 0
-        return untested or bool(self.spent >= 2 * archive.best.number[0] + STALL)
+        return self.spent >= max(self.stall_due, self._stalled_from(archive)) and not self._is_cut
+
+    def _stalled_from(self, archive: Archive) -> float:
+        """The evaluations from which the best point has stood for so long that it may be luck."""
+        number = int(archive.best.number[0])
+        if self.repeated >= 0:
+            return 2 * number + STALL if self._watchful else math.inf
+        first = number + max(STALL, FIRST_STALL * self.search.loops[0].sizes.offspring)
+        return min(first, 2 * number + STALL, LATEST_TEST) if self._watchful else first
 
     def _repeat(self, archive: Archive) -> Errand | None:
         """The best point again. If others share its value, the worst too: noise shows there."""
@@ -300,7 +308,7 @@ class Goal(tree.Stateful):
         success, _ = judge.success(archive, 0, judge.reasons(archive.best, 0))
         if success and space.n <= MOST_DOUBTED and self.budget - self.spent >= 12 * space.n:
             point, (value, *_), _, scatter, _ = judge.estimate
-            least = checks.least_gain(space, value, verdict.descent(archive), scatter)
+            least = checks.least_gain(space, value, verdict.descent(archive), float(scatter))
             self.errand = Errand(checks.look_round, point, value, least, np.zeros(space.n))
             self._play()
 

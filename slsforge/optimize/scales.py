@@ -164,4 +164,4 @@ def _factors(seen: Axes, steps: Array, usual: float) -> Array:
         (symmetric & ~(ratio > 1 / ALIKE), shorter),
         (unlike & (change > 0), np.sqrt(ratio).clip(1 / LEAP, LEAP)),
     )
-    return np.select(*zip(*factors, strict=True), 1)
+    return np.select([case for case, _ in factors], [factor for _, factor in factors], 1)

@@ -189,4 +189,4 @@ def test_a_history_holds_real_evaluations_or_marks_them(recipe, predicts, functi
     np.testing.assert_array_equal(marked, ~real)
     assert marked.any() == predicts
     # x0 is evaluated aside, and the last generation is cut.
-    assert same.any(axis=0)[1 : history["evaluations"][-1]].all()
+    assert (same.any(axis=0) | (every.x == X0).all(axis=1))[: history["evaluations"][-1]].all()

@@ -185,9 +185,8 @@ def test_repeated_points_count_and_noise_is_pointed_out():
     f = Logged(lambda x: sphere(x) + random.normal())
     result = sf.minimize(f, [1, 1], recipe=RECIPES["repeats"], max_evals=503, seed=0)
     assert len(np.unique(f.points, axis=0)) < result.nfev == f.calls == 503
-    assert result.fun == min(f.values)
-    assert "lucky" in result.message
-    assert "recommended" in result.message
+    assert result.fun == pytest.approx(sphere(result.x), abs=4 * result.fun_error)
+    assert "noisy" in result.message
 
 
 @pytest.mark.parametrize("recipe", ["ipop-cma-es", "bipop-cma-es"])

@@ -86,7 +86,13 @@ def test_a_start_that_is_cut_short_counts_only_in_a_known_minimum(shift, success
 
 def test_a_last_start_that_converges_higher_does_not_vouch_for_an_unfinished_one():
     recipe = sf.recipe("ipop-cma-es").replace(restart={"restarts": 1, "max_generations": 150})
-    f = Logged(lambda x: rosenbrock(x) if len(f.points) <= 151 else 100 + sphere(x))
+
+    def function(x):
+        """The second start gets another function. A single point is x0, or the best one again."""
+        first_start = sum(len(points) > 1 for points in f.points) < 150
+        return rosenbrock(x) if first_start or len(x) == 1 else 100 + sphere(x)
+
+    f = Logged(function)
     result = sf.minimize(f, np.zeros(6), recipe=recipe, vectorized=True, seed=1)
     assert (result.stop, result.success) == (("max-generations",), False)
 
