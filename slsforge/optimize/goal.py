@@ -121,6 +121,7 @@ class Goal(tree.Stateful):
             )
             return True
         if judge.ending is not None and (judge.ending is verdict.FAILED or not self.noisy):
+            judge.in_doubt = self.errand is not None and bool(self.errand.told.any())
             return True
         return not busy and bool(judge.ending or stopped or (self.given.fixed and self.spent))
 

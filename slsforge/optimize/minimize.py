@@ -20,6 +20,9 @@ from slsforge.optimize.workers import Outcome, Problem, evaluate
 DEFAULTS = ("auto", "auto-parallel")
 LONG = 1000
 """From this many variables on, points are copied one by one, while each is in the cache."""
+MOST_UNHEARD = 100
+"""The probes between two generations after which a callback gets its chance to stop the run. With
+many variables they are thousands."""
 
 
 def minimize(
@@ -63,7 +66,8 @@ def minimize(
         seed: A whole number, a `SeedSequence` or a `Generator`. None is unseeded.
         vectorized: Whether `fun` takes one point per row, and returns one value for each.
         executor: A `concurrent.futures.Executor` that evaluates the points.
-        callback: Called with the result after each generation; may raise `StopIteration`.
+        callback: Called with the result after each generation, and after every 100 probes between
+            two. It may raise `StopIteration`.
         checkpoint: A file that keeps the run. The same call again goes on from it.
         check_resume: Whether going on first evaluates a stored point again, to see that the
             objective is the same. Those calls are the result's `resume_checks`, and not in `nfev`.
@@ -123,12 +127,16 @@ def default_recipe(vectorized: bool, executor: Any) -> str:
 
 def _run(optimizer: Optimizer, evaluator: "_Evaluator", callback: Any) -> None:
     """Ask, evaluate and tell."""
-    generations = optimizer.generations
+    generations, probes = optimizer.generations, 0
     while not optimizer.stop:
-        if len(points := evaluator.ask()):
+        points = evaluator.ask()
+        if callback is not None and optimizer._goal.errand is not None:
+            points = points[: MOST_UNHEARD - probes]
+            probes += len(points)
+        if len(points):
             evaluator.evaluate(points)
-        if callback is not None and (ended := optimizer.generations) > generations:
-            generations = ended
+        if callback is not None and (optimizer.generations > generations or probes == MOST_UNHEARD):
+            generations, probes = optimizer.generations, 0
             try:
                 callback(optimizer.result)
             except StopIteration:

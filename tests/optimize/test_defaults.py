@@ -156,7 +156,8 @@ def test_a_huge_constant_costs_what_nan_does():
 
     huge, nan = failing(1e10), failing(np.nan)
     assert solved(huge) == solved(nan) == 10
-    assert cost(huge) < 1.3 * cost(nan)
+    # A run needs either one restart or several, so a median would jump between the two.
+    assert sum(found.nfev for found in huge) < 1.3 * sum(found.nfev for found in nan)
 
 
 def test_a_start_in_a_failing_region_looks_nearby():
