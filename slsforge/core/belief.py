@@ -22,6 +22,8 @@ class Belief:
     """The standard error of each entry of the gradient."""
     curvature: tuple[Array, Array]
     """The eigenvalues of its Hessian, made positive, and the eigenvectors as columns."""
+    prices: Array | None = None
+    """If it models the constraints: what a unit of each is worth in the objective, near the center."""
     misfit: float = 1.0
     """How far the values depart from its form, where noise alone gives 1."""
     maturity: float = 1.0

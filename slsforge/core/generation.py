@@ -102,8 +102,13 @@ class Moment:
 
     def latest(self, count: int) -> tuple[Array, Array]:
         """The points and values of this start's last evaluations in the archive, newest first."""
+        points, outcomes = self.latest_outcomes(count)
+        return points, self.rate(outcomes) if len(points) else outcomes[:, 0]
+
+    def latest_outcomes(self, count: int) -> tuple[Array, Array]:
+        """The same points, with their raw outcomes."""
         rows, n = self._loop.latest(count), self.sizes.n
-        return rows[:, :n], self.rate(rows[:, n:]) if len(rows) else rows[:, n]
+        return rows[:, :n], rows[:, n:]
 
     def rate(self, outcomes: Array) -> Array:
         """What points with these raw outcomes, (..., 1 + m), are now ranked by."""

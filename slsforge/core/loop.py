@@ -82,6 +82,9 @@ class Loop(State):
             self.resize(*self.plan.counts_for(count))
         if self.usual.recalls:
             self.marks.update(generation=self.placed, fit=-1)
+            if self.plan.ranks and not self.number and len(rows := self.latest(self.placed)):
+                # They came before the start.
+                self._observe(rows[:, : self.sizes.n], rows[:, self.sizes.n :])
 
     def _evaluation(self, move: Any, *values: Array) -> Any:
         """What the evaluation part answers with one of its methods."""
@@ -99,14 +102,17 @@ class Loop(State):
         values = outcomes[..., 0]
         if self.plan.ranks:
             rows = slice(None) if real is None else real
-            sampling, ranking = Sampling(self, "ranking", len(values)), self.parts.ranking
-            state = ranking.observe(self.states["ranking"], places[rows], outcomes[rows], sampling)
-            self.states = {**self.states, "ranking": state}
-            values = ranking.keys(state, outcomes)
+            self._observe(places[rows], outcomes[rows])
+            values = self.parts.ranking.keys(self.states["ranking"], outcomes)
             self.evaluated.append((places[rows], outcomes[rows], values[rows]))
         elif self.plan.evaluates:
             self.evaluated.append((places, outcomes, values))
         return values
+
+    def _observe(self, places: Array, outcomes: Array) -> None:
+        sampling = Sampling(self, "ranking", len(places))
+        state = self.parts.ranking.observe(self.states["ranking"], places, outcomes, sampling)
+        self.states = {**self.states, "ranking": state}
 
     def select(self, offspring: Any, extra: Population | None) -> Generation:
         """Rank the evaluated offspring, if any, with the `extra` points. That ends the request."""

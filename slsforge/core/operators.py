@@ -1,6 +1,8 @@
 """The shape A in x = center + step · A z, as an operator on rows of shape (..., k, n)."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -223,6 +225,26 @@ def lapack() -> Any:
     import scipy.linalg
 
     return scipy.linalg.lapack
+
+
+@cache
+def _pools() -> tuple[Any, threading.RLock]:
+    from threadpoolctl import ThreadpoolController
+
+    lapack()
+    return ThreadpoolController().select(user_api="blas"), threading.RLock()
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """NumPy and SciPy each bring a pool of threads that spin while they wait for work.
+
+    On matrices of a few hundred rows the two pools take the cores from each other, and on a busy
+    machine that costs twenty times the work. The lock keeps two runs from restoring each other's 1.
+    """
+    pools, lock = _pools()
+    with lock, pools.limit(limits=1):
+        yield
 
 
 def spectral(function: Callable[[Array], Array], matrices: Array) -> Array:

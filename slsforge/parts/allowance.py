@@ -12,11 +12,12 @@ class Allowance:
 
     evaluations: int = count("1000 * n", "How many evaluations are the first ones.", at_least=0)
     if_distorted: int = count(
-        "40 * n", "The most under constraints or with integers, which mislead a model.", at_least=0
+        "40 * n",
+        "The most with integers, which mislead a model, and for an evaluation under constraints too.",
+        at_least=0,
     )
 
-    def left(self, setup: Setup) -> int:
+    def left(self, setup: Setup, distorted: bool) -> int:
         """What the earlier starts have left of them."""
-        spent, _, distorted = setup.circumstances
         allowed = min(self.evaluations, self.if_distorted) if distorted else self.evaluations
-        return allowed - int(spent)
+        return allowed - int(setup.circumstances.evaluations)

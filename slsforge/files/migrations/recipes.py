@@ -90,9 +90,9 @@ def upgraded(table: Table, parent: Reading | None = None) -> Reading:
     answers = {**_without_new_slots(recipe), "evaluation": {"part": "direct"}, **answers}
     if parent is not None:
         labels = {key: value for key, value in changes.items() if key in LABELS}
-        recipe = parent.recipe.replace(
-            **{**recipe.parts, "ranking": parent.recipe.ranking}, **labels
-        )
+        is_chosen = parent.recipe.replace(ranking=None) != parent.recipe
+        ranking = (parent.recipe if is_chosen else recipe).ranking
+        recipe = parent.recipe.replace(**{**recipe.parts, "ranking": ranking}, **labels)
     return Reading(recipe, answers)
 
 

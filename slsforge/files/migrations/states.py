@@ -22,6 +22,7 @@ from slsforge.parts.evaluation.turns import TakingTurns
 from slsforge.parts.metamodel.combined import Limited
 from slsforge.parts.noise import Standstill
 from slsforge.parts.ranking.lagrangian import Coefficients
+from slsforge.parts.ranking.penalty import Penalties
 from slsforge.parts.restart.slope import Trail
 
 RENAMED = {"usual": "stopping", "criteria": "watch", "stagnation": "records", "fading": "marks"}
@@ -76,7 +77,9 @@ class Translation:
 
     def __init__(self, fresh: State, frame: Frame, lagrangian: dict[str, Any] | None) -> None:
         self._fresh, self._frame, self._lagrangian = fresh, frame, lagrangian
-        self._coefficients = lagrangian and _coefficients(lagrangian)
+        self._ranking: Any = lagrangian and _coefficients(lagrangian)
+        if lagrangian and isinstance(first := fresh.states["ranking"], Penalties):
+            self._ranking = first._replace(otherwise=self._ranking)
 
     def states(self, old: dict[str, Any], evaluations: Any) -> dict[str, Any]:
         """The state of each slot, in a start that has had so many evaluations."""
@@ -98,7 +101,7 @@ class Translation:
             states["evaluation"] = _changed(
                 states["evaluation"], Searching, lambda s: s._replace(due=np.inf)
             )
-        return states | ({"ranking": self._coefficients} if self._coefficients else {})
+        return states | ({"ranking": self._ranking} if self._ranking else {})
 
     def outcomes(self, values: Array) -> Array:
         """The raw outcomes behind values. Under constraints the Lagrangian had kept them."""
@@ -108,7 +111,7 @@ class Translation:
         known = np.concatenate((self._lagrangian["kept"], self._lagrangian["fresh"]))
         if not len(known):
             return np.full((*values.shape, known.shape[1]), np.inf)
-        keys = self._fresh.parts.ranking.keys(self._coefficients, known)
+        keys = self._fresh.parts.ranking.keys(self._ranking, known)
         nearest = np.fmin(abs(values[..., None] - keys), np.inf).argmin(axis=-1)
         return np.where(np.isfinite(values)[..., None], known[nearest], values[..., None])
 

@@ -76,7 +76,7 @@ class AxisSearch(TakingTurns):
     def open(
         self, own: Searching, offspring: Population, sampling: Sampling
     ) -> tuple[Searching, Request]:
-        if sampling.domain.noisy:
+        if sampling.domain.noisy or sampling.domain.constrained:
             return own, PASS
         if own.lines is not None:
             return self._trials(own, own.lines, offspring.size)

@@ -109,7 +109,7 @@ class AtFirst(Allowance, TakingTurns):
     first: Evaluation = nested("surrogate", "evaluation", "The part for the first evaluations.")
 
     def begin(self, setup: Setup) -> First:
-        return First(self.left(setup), self.first.init(setup))
+        return First(self.left(setup, bool(setup.circumstances.distorted)), self.first.init(setup))
 
     def open(self, own: First, offspring: Population, sampling: Sampling) -> tuple[First, Request]:
         if sampling.evaluations >= own.left:

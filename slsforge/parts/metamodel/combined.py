@@ -82,7 +82,8 @@ class AtFirst(Allowance, Metamodel):
     model: Metamodel = nested("gaussian-process", "metamodel", "The metamodel.")
 
     def init(self, setup: Setup) -> Limited:
-        return Limited(self.model.init(setup), left := self.left(setup), left > 0)
+        left = self.left(setup, "rounding" in setup.circumstances.distorted)
+        return Limited(self.model.init(setup), left, left > 0)
 
     def fit(self, state: Limited, sampling: Sampling) -> Limited:
         if not state.working:

@@ -5,13 +5,13 @@ or full quadratic, or a bent valley, and interpolates or smooths, as the points 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import attrs
 import numpy as np
 
 from slsforge.core.model import Array
-from slsforge.core.operators import each_matrix, eigh, lapack
+from slsforge.core.operators import each_matrix, eigh, lapack, on_one_thread
 from slsforge.core.tree import Node, lazy
 
 
@@ -91,13 +91,19 @@ class Chart(Node):
 
 @attrs.define(eq=False, slots=False)
 class Regression(Node):
-    """The model of some evaluated points. `root` is L⁻¹, with L Lᵀ their kernel matrix."""
+    """The model of some evaluated points. `root` is L⁻¹, with L Lᵀ their kernel matrix.
+
+    Given their raw `outcomes`, it is of the Lagrangian with these `multipliers`, and the `values`
+    only say which point is the best.
+    """
 
     chart: Chart
     variances: Array
     points: Array
     values: Array
     root: Array
+    outcomes: Any = None
+    multipliers: Any = None
 
     @lazy
     def z(self) -> Array:
@@ -123,8 +129,20 @@ class Regression(Node):
         return float(self.nearness.dot(self.values - self.values[self.best]))
 
     @lazy
+    def lagrangian(self) -> Array:
+        """Its rise over the best point's."""
+        return (self.outcomes - self.outcomes[self.best]).dot(np.append(1, self.multipliers))
+
+    @lazy
+    def size(self) -> float:
+        """Of those rises nearby. At a corner of linear constraints they vanish."""
+        return float(self.nearness.dot(abs(self.lagrangian)) + 1e-12 * self.gap)
+
+    @lazy
     def warped(self) -> Array:
         """The values under the likeliest of the rising maps: a cone squared is a bowl."""
+        if self.outcomes is not None:
+            return self.lagrangian / self.size
         rises = (self.values - self.values[self.best]) / self.gap
         count, n = self.z.shape
         if count <= 2 * n + 2:
@@ -143,7 +161,11 @@ class Regression(Node):
 
     def mean(self, z: Array) -> Array:
         """At each row, in the units of `warped`."""
-        return self._kernel(z, self.z).dot(self.weights)
+        return self.covariances_with(z).dot(self.weights)
+
+    def covariances_with(self, z: Array) -> Array:
+        """Of each row with the known points."""
+        return self._kernel(z, self.z)
 
     def variance(self, z: Array) -> Array:
         """Of the mean at each row, up to a factor."""
@@ -154,25 +176,41 @@ class Regression(Node):
     @lazy
     def derivatives(self) -> tuple[Array, Array]:
         """At the best point."""
-        return self.expansion(self.z[self.best])
+        z = self.z[self.best]
+        return self.weights.dot(self.slopes(z)), self.hessian(z, self.weights)
 
-    def expansion(self, z: Array) -> tuple[Array, Array]:
-        """The gradient and the Hessian of the mean at one point."""
-        chart, rows, weights, v = self.chart, self.z, self.weights, Terms(*self.variances.tolist())
-        along = weights.dot(rows.dot(chart.variables.T) ** 2)
-        bowl = 2 * v.separable * (chart.variables.T * along).dot(chart.variables)
+    def slopes(self, z: Array) -> Array:
+        """The gradient of one point's covariance with each known point.
+
+        The terms but for the round and the separable one are polynomials in t = z·z′ and u = x·x′.
+        """
+        chart, rows, v = self.chart, self.z, Terms(*self.variances.tolist())
+        t, u = rows.dot(z), self._plain.dot(z)
+        by_t = v.linear + t * (2 * v.quadratic + 3 * v.cubic * t) + v.bend * u * u
+        by_u = u * (2 * v.bend * t + 4 * v.quartic * u * u)
+        separable = (self._along * chart.variables.dot(z)).dot(chart.variables)
+        bowl = v.separable * separable + np.outer(v.round * self.squares, z)
+        return by_t[:, None] * rows + by_u[:, None] * self._plain + 2 * bowl
+
+    def hessian(self, z: Array, weights: Array) -> Array:
+        """Of the sum of those covariances under some weights."""
+        chart, rows, plain, v = self.chart, self.z, self._plain, Terms(*self.variances.tolist())
+        bowl = 2 * v.separable * (chart.variables.T * weights.dot(self._along)).dot(chart.variables)
         bowl.flat[:: len(z) + 1] += 2 * v.round * weights.dot(self.squares)
-        # The other terms are polynomials in t = z·z′ and u = x·x′.
-        plain = rows.dot(chart.metric)
         t, u = rows.dot(z), plain.dot(z)
-        by_t = weights * (v.linear + t * (2 * v.quadratic + 3 * v.cubic * t) + v.bend * u * u)
-        by_u = weights * u * (2 * v.bend * t + 4 * v.quartic * u * u)
         by_tt = weights * (2 * v.quadratic + 6 * v.cubic * t)
         by_tu = weights * (2 * v.bend * u)
         by_uu = weights * (2 * v.bend * t + 12 * v.quartic * u * u)
         hessian = (rows.T * by_tt + plain.T * by_tu).dot(rows)
-        hessian += (rows.T * by_tu + plain.T * by_uu).dot(plain)
-        return by_t.dot(rows) + by_u.dot(plain) + bowl.dot(z), hessian + bowl
+        return hessian + (rows.T * by_tu + plain.T * by_uu).dot(plain) + bowl
+
+    @lazy
+    def _plain(self) -> Array:
+        return self.z.dot(self.chart.metric)
+
+    @lazy
+    def _along(self) -> Array:
+        return self.z.dot(self.chart.variables.T) ** 2
 
     def step(self, radius: float) -> Array:
         """Newton's step from the best point, halved up to three times until the mean falls."""
@@ -184,7 +222,7 @@ class Regression(Node):
         *means, level = self.mean(start + trials).tolist()
         return trials[next((row for row, mean in enumerate(means) if mean < level), 3)]
 
-    def with_point(self, point: Array, value: float) -> "Regression":
+    def with_point(self, point: Array, value: float, outcome: Array) -> "Regression":
         """With one more row in the factor, which costs far less than a new fit."""
         z, count = self.chart.inward(point[None]), len(self.values)
         between, own = self._covariances(z)
@@ -203,7 +241,8 @@ class Regression(Node):
             np.concatenate((self.points, point[None])),
             np.append(self.values, value),
         )
-        return Regression(self.chart, self.variances, points, values, root)
+        outcomes = None if self.outcomes is None else np.vstack((self.outcomes, outcome))
+        return attrs.evolve(self, points=points, values=values, root=root, outcomes=outcomes)
 
     def _kernel(self, rows: Array, columns: Array) -> Array:
         terms = self.chart.terms(rows, columns)
@@ -215,8 +254,15 @@ class Regression(Node):
         return kernel[:, :count], kernel[:, count:].diagonal()
 
 
+@on_one_thread()
 def fit(
-    axes: Array, points: Array, values: Array, variances: Array, most: int
+    axes: Array,
+    points: Array,
+    values: Array,
+    variances: Array,
+    most: int,
+    outcomes: Any = None,
+    multipliers: Any = None,
 ) -> tuple[Regression, Array] | None:
     """The model of the `most` points nearest the best, and likelier variances.
 
@@ -238,7 +284,15 @@ def fit(
     kernel = variances[:-1].dot(terms).reshape(count, count)
     if (root := _inverse_root(kernel, kernel.diagonal() + variances[-1] * remainder)) is None:
         return None
-    model = Regression(chart, variances, points[rows], values[rows], root)
+    model = Regression(
+        chart,
+        variances,
+        points[rows],
+        values[rows],
+        root,
+        None if outcomes is None else outcomes[rows],
+        multipliers,
+    )
     if not 1e-15 * abs(model.values[model.best]) < model.gap < np.inf:
         return None
     # One step to MacKay's fixed point: what a term adds to the fit, over the parameters it uses.

@@ -65,7 +65,7 @@ class RankQuadratic(Metamodel):
     def fit(self, state: Smoothed, sampling: Sampling) -> Smoothed:
         model, n, fresh = sampling.model, sampling.sizes.n, sampling.fresh
         noisy = sampling.domain.noisy
-        if not fresh:
+        if not fresh or sampling.domain.constrained:
             return state._replace(fitted=None)
         points, values = sampling.latest(
             int(max(state.points, PER_STANDSTILL * state.standstill.evaluations))

@@ -42,12 +42,28 @@ class Trust(NamedTuple):
     on_a_ridge: bool = False
 
 
-def rank_error(model: Regression, guesses: Array, values: Array) -> float:
-    """The share of the points nearby that lie on the wrong side of a guess; ∞ on a plateau."""
-    if (values == model.values[model.best]).any():
+def rank_error(
+    model: Regression, known: Array, fitted: Array, guesses: Array, values: Array
+) -> float:
+    """The share of the points nearby that lie on the wrong side of a guess; ∞ on a plateau.
+
+    They have the `known` values, which are `fitted` on the scale of the guesses.
+    """
+    if (values == known[model.best]).any():
         return math.inf
-    wrong = (model.values < values[:, None]) != (model.warped < guesses[:, None])
+    wrong = (known < values[:, None]) != (fitted < guesses[:, None])
     return float(np.where(np.isfinite(values), wrong.dot(model.nearness), 1).sum()) / len(values)
+
+
+def constraint_error(model: Regression, guesses: Array, outcomes: Array) -> float:
+    """The worst rank error of the constraints that some point nearby breaks.
+
+    A constraint that jumps, or only says yes or no, would else stop the steps short of a minimum.
+    """
+    assert model.outcomes is not None
+    columns = zip(model.outcomes.T[1:], guesses.T[1:], outcomes.T[1:], strict=True)
+    errors = [rank_error(model, known, known, *new) for known, *new in columns if known.max() > 0]
+    return max(errors, default=0)
 
 
 def suspects_noise(trust: Trust) -> bool:
