@@ -103,10 +103,12 @@ class Archive(tree.Stateful):
     def last(self, count: int) -> tuple[Array, Array]:
         """A single run's last points and their outcomes."""
         self.settle()
-        real = [
-            (block.points[block.numbers >= 0], block.outcomes[block.numbers >= 0])
-            for block in self.blocks[-2:]
-        ]
+        real: list[tuple[Array, Array]] = []
+        for block in reversed(self.blocks):
+            rows = block.numbers >= 0
+            real.insert(0, (block.points[rows], block.outcomes[rows]))
+            if sum(len(points) for points, _ in real) >= count:
+                break
         points, outcomes = map(np.concatenate, zip(*real, strict=True))
         return points[-count:], outcomes[-count:]
 

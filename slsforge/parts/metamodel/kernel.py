@@ -139,6 +139,7 @@ class Regression(Node):
         return float(self.nearness.dot(abs(self.lagrangian)) + 1e-12 * self.gap)
 
     @lazy
+    @on_one_thread()
     def warped(self) -> Array:
         """The values under the likeliest of the rising maps: a cone squared is a bowl."""
         if self.outcomes is not None:

@@ -40,6 +40,7 @@ class Trust(NamedTuple):
     widest: float = 0.0
     useful_step: float | None = None
     on_a_ridge: bool = False
+    noisy: bool = False
 
 
 def rank_error(
@@ -67,8 +68,11 @@ def constraint_error(model: Regression, guesses: Array, outcomes: Array) -> floa
 
 
 def suspects_noise(trust: Trust) -> bool:
-    """A lucky value is never beaten, and the search would shrink around it."""
-    return trust.noise is None and trust.idle >= IDLE and trust.doubt > SUSPECT
+    """A lucky value is never beaten, and the search would shrink around it.
+
+    Known noise is measured again and again, since two values may lie close by chance.
+    """
+    return trust.idle >= IDLE and (trust.noisy or (trust.noise is None and trust.doubt > SUSPECT))
 
 
 def judge(trust: Trust, error: float, gained: bool, gap: float, moment: Moment) -> Trust:
@@ -83,6 +87,7 @@ def judge(trust: Trust, error: float, gained: bool, gap: float, moment: Moment) 
         doubt=trust.doubt + (min(1, 2 * error) - trust.doubt) / memory,
         idle=0 if gained else trust.idle + 1,
         widest=max(trust.widest, step),
+        noisy=moment.domain.noisy,
     )
     recent = float(trust.steps.max())
     if LOUD * gap < (trust.noise or 0):

@@ -15,15 +15,22 @@ from slsforge.core.slots import Ranking
 
 FIRST_POINTS = 20
 """The latest evaluations from whose spreads the first weights come."""
+URGENCY, MOST_WEIGHT = 2.0, 1e100
+"""The factor per generation on the weight of an inequality that no point has met, up to a limit that
+keeps the keys finite. Far from a steep constraint its multiplier says too little."""
 
 
 class Penalties(NamedTuple):
-    """Each constraint's weight, or None while `otherwise` ranks. That part begins afresh each time."""
+    """Each constraint's weight, or None while `otherwise` ranks, which begins afresh each time.
+
+    `met` says whether some point has met each inequality.
+    """
 
     otherwise: Any
     fresh: Any
     weights: Array | None = None
     equal: Array | None = None
+    met: Any = False
 
 
 @part("model-penalty")
@@ -32,7 +39,8 @@ class ModelPenalty(Ranking):
 
     key = f + Σ μ v, with v the violations. μ ← max(p, (μ + p)/2), where p is `margin` times the
     model's multiplier (Powell 1978). The minimum of the keys is then the constrained one, and the
-    model's steps lead downhill in them. A constraint that is not active keeps its μ.
+    model's steps lead downhill in them. A constraint that is not active keeps its μ, and that of
+    an inequality doubles each generation until a point has met it.
     """
 
     without_constraints = False
@@ -48,15 +56,15 @@ class ModelPenalty(Ranking):
         if not signals.MODELS_CONSTRAINTS.of(sampling):
             inner = self.otherwise.observe(state.otherwise, points, outcomes, sampling)
             return Penalties(inner, state.fresh)
+        met = state.met | sampling.domain.equal | (outcomes[:, 1:] <= 0).any(axis=0)
         if state.weights is not None:
-            return state
+            return state._replace(met=met)
         # Until the model knows better, a violation of its own spread outweighs the values' spread.
-        known = np.ma.masked_invalid(
-            np.vstack((outcomes, sampling.latest_outcomes(FIRST_POINTS)[1]))
-        )
-        spreads = np.ma.ptp(known, axis=0).filled(0)
+        known = np.vstack((outcomes, sampling.latest_outcomes(FIRST_POINTS)[1]))
+        known = np.ma.masked_invalid(known)
+        spreads = np.ma.median(abs(known - np.ma.median(known, axis=0)), axis=0).filled(0)
         weights = self.margin * (spreads[0] or 1) / np.where(spreads[1:] > 0, spreads[1:], 1)
-        return Penalties(state.fresh, state.fresh, weights, sampling.domain.equal)
+        return Penalties(state.fresh, state.fresh, weights, sampling.domain.equal, met)
 
     def keys(self, state: Penalties, outcomes: Array) -> Array:
         if state.weights is None or state.equal is None:
@@ -76,9 +84,9 @@ class ModelPenalty(Ranking):
             return state
         wanted = self.margin * prices
         weights = np.maximum(wanted, (state.weights + wanted) / 2)
-        return state._replace(
-            weights=np.where((0 < wanted) & (wanted < np.inf), weights, state.weights)
-        )
+        weights = np.where((0 < wanted) & (wanted < np.inf), weights, state.weights)
+        urged = np.where(state.met, 0, np.minimum(URGENCY * state.weights, MOST_WEIGHT))
+        return state._replace(weights=np.maximum(weights, urged))
 
     def reads(self) -> Collection[str]:
         return ("belief",)
