@@ -18,12 +18,13 @@ class Belief:
     minimum: Array
     """The lowest point that it can vouch for, (n,)."""
     gradient: Array
+    """Its slope, per deviation along each axis of the shape, (n,)."""
     error: float = 0.0
     """The standard error of each entry of the gradient."""
     curvature: tuple[Array, Array]
     """The eigenvalues of its Hessian, made positive, and the eigenvectors as columns."""
     prices: Array | None = None
-    """If it models the constraints: what a unit of each is worth in the objective, near the center."""
+    """If it models the constraints: what a unit of each costs in the objective, nearby."""
     misfit: float = 1.0
     """How far the values depart from its form, where noise alone gives 1."""
     maturity: float = 1.0

@@ -330,7 +330,7 @@ class Metamodel(Part):
 
 
 class Ranking(Part):
-    """In what order do raw outcomes stand? An outcome is a row (f, g₁, g₂, …); see `Domain`."""
+    """In what order do raw outcomes stand? Each is a row (f, g₁, g₂, …), with g ≤ 0 or g = 0."""
 
     slot = "ranking"
     without_constraints: ClassVar[bool] = True

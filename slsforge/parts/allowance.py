@@ -13,7 +13,7 @@ class Allowance:
     evaluations: int = count("1000 * n", "How many evaluations are the first ones.", at_least=0)
     if_distorted: int = count(
         "40 * n",
-        "The most with integers, which mislead a model, and for an evaluation under constraints too.",
+        "The most with integers, and for an evaluation under constraints too.",
         at_least=0,
     )
 

@@ -29,7 +29,12 @@ from threadpoolctl import threadpool_limits
 
 import slsforge as sf
 
-KINDS = {"u": "Unconstrained", "b": "Bounds", "l": "Linear constraints", "n": "Nonlinear constraints"}
+KINDS = {
+    "u": "Unconstrained",
+    "b": "Bounds",
+    "l": "Linear constraints",
+    "n": "Nonlinear constraints",
+}
 PEERS = {
     "COBYQA": {"final_tr_radius": 1e-10},
     "SLSQP": {"ftol": 1e-14},

@@ -1,15 +1,16 @@
 """Evaluations of a recipe beside pycma's IPOP-CMA-ES and lq-CMA-ES, on BBOB.
 
     python -m tests.benchmarks.expensive [--recipe auto] [--dimensions 5] [--instances 6 7 8]
-        [--functions 1 2 ...] [--left-out] [--keep FILE]
+        [--functions 1 2 ...] [--left-out | --led] [--keep FILE]
 
 Each run starts uniformly in [−4, 4] with sigma0 = 2, has 1,000 n evaluations, and aims at 11
 targets from 1e2 to 1e-8. The speed-up is the geometric mean of the ratio of evaluations over the
 (problem, target) pairs that either side reached; a miss counts as the budget. pycma draws a fresh
 start at each restart, and the recipe gets one start, no bounds and no target.
 
-With --left-out, `auto` is compared with itself less one part. With --keep, finished runs are added
-to a file and not made again; delete the lines of a recipe that has changed.
+With --left-out, `auto` is compared with itself less one part, and with --led, `cma-es` with itself
+plus the answers that follow a metamodel. With --keep, finished runs are added to a file and not
+made again; delete the lines of a recipe that has changed.
 """
 
 import argparse
@@ -57,19 +58,37 @@ PEERS = {"lq-CMA-ES": partial(pycma, "fmin_lq_surr2"), "pycma": partial(pycma, "
 def left_out():
     """`auto`, each time with one part or setting taken out."""
     auto = sf.recipe("auto")
-    search = auto.evaluation.small.first
-    descent = search.otherwise
-
-    def first(part):
-        return auto.replace(evaluation={"small": {"first": part}})
-
+    plain, search = sf.recipe("active-cma-es"), auto.evaluation.small
     return {
-        "`descent`": first(search.replace(otherwise=descent.otherwise)),
-        "`with-curvature`": auto.replace(shape=sf.recipe("active-cma-es").shape),
-        "`axis-search`": first(descent),
-        "`trend`": first(search.replace(otherwise=descent.replace(otherwise="direct"))),
+        "`gaussian-process`": auto.replace(
+            metamodel={"small": {"model": "rank-quadratic"}},
+            evaluation={"small": search.replace(otherwise="direct")},
+        ),
+        "`rank-quadratic`": auto.replace(metamodel={"small": {"model": "gaussian-process"}}),
+        "`model-minimum`": auto.replace(center=auto.center.otherwise),
+        "`move-length`": auto.replace(step=auto.step.otherwise),
+        "`with-curvature`": auto.replace(shape=plain.shape),
+        "`axis-search`": auto.replace(evaluation={"small": search.otherwise}),
         "`portfolio`, for IPOP": auto.replace(restart=sf.recipe("ipop-cma-es").restart),
         "mirrored orthogonal draws": auto.replace(base="gaussian"),
+    }
+
+
+def led():
+    """`cma-es` with the Gaussian process, and with each answer that follows it."""
+    plain = sf.recipe("cma-es")
+    answers = {
+        "center": {"part": "model-minimum", "otherwise": plain.center},
+        "step": {"part": "move-length", "otherwise": plain.step},
+        "shape": {"shape": {"part": "with-curvature", "shape": plain.shape.shape}},
+    }
+    names = "`model-minimum`", "`move-length`", "`with-curvature`"
+    choices = {name: dict([answer]) for name, answer in zip(names, answers.items(), strict=True)}
+    choices["all three"] = answers
+    choices["all three and `descent`"] = {**answers, "evaluation": "descent"}
+    return {
+        name: plain.replace(metamodel="gaussian-process", **changes)
+        for name, changes in choices.items()
     }
 
 
@@ -119,11 +138,15 @@ def main():
     parser.add_argument("--functions", type=int, nargs="+", default=range(1, 25))
     parser.add_argument("--instances", type=int, nargs="+", default=range(6, 16))
     parser.add_argument("--left-out", action="store_true")
+    parser.add_argument("--led", action="store_true")
     parser.add_argument("--keep", type=Path)
     options = parser.parse_args()
     others = PEERS
     if options.left_out:
         others = {f"without {name}": partial(ours, recipe) for name, recipe in left_out().items()}
+    if options.led:
+        options.recipe = "cma-es"
+        others = {f"with {name}": partial(ours, recipe) for name, recipe in led().items()}
 
     print("| n | Beside | Speed-up |", " | ".join(GROUPS), "| Targets reached | CPU ms |")
     print("|--:|---|" + "--:|" * (len(GROUPS) + 3))
@@ -134,14 +157,13 @@ def main():
         masks = [np.isin(functions, group) for group in (functions, *GROUPS.values())]
         for name, solver in others.items():
             theirs = trials(name, solver, problems, options.keep)
+            one, other = (theirs, mine) if options.led else (mine, theirs)
             cells = [
-                f"{speed_up(mine[mask], theirs[mask], 1000 * n):.2f}" if mask.any() else ""
+                f"{speed_up(one[mask], other[mask], 1000 * n):.2f}" if mask.any() else ""
                 for mask in masks
             ]
-            reached = [f"{np.isfinite(rows[:, :-2]).mean():.1%}" for rows in (mine, theirs)]
-            costs = [
-                f"{1e3 * rows[:, -1].sum() / rows[:, -2].sum():.2f}" for rows in (mine, theirs)
-            ]
+            reached = [f"{np.isfinite(rows[:, :-2]).mean():.1%}" for rows in (one, other)]
+            costs = [f"{1e3 * rows[:, -1].sum() / rows[:, -2].sum():.2f}" for rows in (one, other)]
             cells += [" / ".join(reached), " / ".join(costs)]
             print(f"| {n} | {name} | {' | '.join(cells)} |", flush=True)
 

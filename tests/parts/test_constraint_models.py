@@ -64,7 +64,7 @@ def test_a_constraint_that_has_no_smooth_model_still_leads_to_the_minimum(constr
 def test_a_steep_constraint_is_met_from_far_away(seed):
     """The cantilever of Svanberg (1987). Its constraint is 125 times too large at the start."""
     stiffness = below(lambda x: (LOADS / x**3).sum(), 1)
-    options = {"bounds": (1e-6, np.inf), "max_evals": 500, "target": 1.34, "seed": seed}
+    options = {"bounds": [(1e-6, np.inf)] * 5, "max_evals": 500, "target": 1.34, "seed": seed}
     assert sf.minimize(
         lambda x: 0.0624 * x.sum(), np.ones(5), constraints=stiffness, **options
     ).success
@@ -81,10 +81,10 @@ def test_a_copy_goes_on_like_the_run_itself():
             optimizer.tell(points, bowl(points))
 
 
-def test_the_process_brings_its_ranking_and_leaves_a_chosen_one():
-    plain = sf.recipe("cma-es")
-    assert plain.replace(metamodel="gaussian-process").ranking.name == "model-penalty"
-    chosen = plain.replace(ranking="stochastic").replace(metamodel="gaussian-process")
+def test_descent_brings_its_ranking_and_leaves_a_chosen_one():
+    plain = sf.recipe("cma-es").replace(metamodel="gaussian-process", center="model-minimum")
+    assert plain.replace(evaluation="descent").ranking.name == "model-penalty"
+    chosen = plain.replace(ranking="stochastic").replace(evaluation="descent")
     assert chosen.ranking.name == "stochastic"
 
 

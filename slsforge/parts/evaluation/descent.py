@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,12 +46,14 @@ class Descent(TakingTurns):
     latest ones up to λ. Unless the metamodel passes through the values, `otherwise` evaluates.
     """
 
+    brings = MappingProxyType({"ranking": "model-penalty"})
     needs = (
         Need(
             "belief",
             "only chooses points for a metamodel",
             'Add metamodel = "gaussian-process" and, to follow it, center = "model-minimum" and '
-            'step = "move-length". Each of those two takes the present answer as its `otherwise`.',
+            'step = "move-length". Each of those two takes the present answer as its `otherwise`. '
+            'To do without a model, set evaluation = "direct".',
             "metamodel",
         ),
     )

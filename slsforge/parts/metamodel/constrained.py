@@ -67,7 +67,7 @@ class Constrained(Interpolation):
         return np.where(np.isfinite(found) & (self._equal | (found > 0)), found, 0)
 
     @lazy
-    def prices(self) -> Array:  # type: ignore[override]
+    def prices(self) -> Array:
         return np.maximum(abs(self.multipliers), abs(self.solution.multipliers))
 
     @lazy

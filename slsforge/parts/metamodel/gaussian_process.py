@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,9 +56,11 @@ class GaussianProcess(Metamodel):
     when its predictions rank little better than chance or a new point ties with the best, each
     time for twice as long. It rests for good under noise, on a ridge, and in a restart with a
     larger population, which is there to look past local minima.
+
+    Under constraints it models each of them and the Lagrangian, and its trial steps go to the
+    models' constrained minimum.
     """
 
-    brings = MappingProxyType({"ranking": "model-penalty"})
     points: int = count(
         "min(200, 15 * n, 1.5 * (n + 1) * (n + 2))",
         "The most points in the model. A fit costs their cube.",
@@ -187,4 +188,4 @@ class GaussianProcess(Metamodel):
 
 
 def _moderate(outcomes: Array) -> Array:
-    return (np.abs(outcomes) < HUGE).all(axis=1)
+    return np.abs(outcomes).max(axis=1) < HUGE

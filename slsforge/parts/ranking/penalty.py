@@ -16,8 +16,8 @@ from slsforge.core.slots import Ranking
 FIRST_POINTS = 20
 """The latest evaluations from whose spreads the first weights come."""
 URGENCY, MOST_WEIGHT = 2.0, 1e100
-"""The factor per generation on the weight of an inequality that no point has met, up to a limit that
-keeps the keys finite. Far from a steep constraint its multiplier says too little."""
+"""The factor per generation on the weight of an inequality that no point has met, up to a limit
+that keeps the keys finite. Far from a steep constraint its multiplier says too little."""
 
 
 class Penalties(NamedTuple):
@@ -84,7 +84,7 @@ class ModelPenalty(Ranking):
             return state
         wanted = self.margin * prices
         weights = np.maximum(wanted, (state.weights + wanted) / 2)
-        weights = np.where((0 < wanted) & (wanted < np.inf), weights, state.weights)
+        weights = np.where((wanted > 0) & (wanted < np.inf), weights, state.weights)
         urged = np.where(state.met, 0, np.minimum(URGENCY * state.weights, MOST_WEIGHT))
         return state._replace(weights=np.maximum(weights, urged))
 
