@@ -65,7 +65,8 @@ def test_a_metamodel_challenges_with_answers_that_follow_it():
     base = sf.recipe("active-cma-es")
     found = RecipeSpace([base], list(SLOTS), 2).challengers([base])
     assert following(base, "gaussian-process", evaluation="descent") in found
-    assert not any("metamodel" in one.no_effect() or "ranking" in base.diff(one) for one in found)
+    assert not any("metamodel" in one.no_effect() for one in found)
+    assert all(one.evaluation.name == "descent" for one in found if "ranking" in base.diff(one))
     assert not RecipeSpace([base], ["metamodel"], 2).challengers([base])
 
 

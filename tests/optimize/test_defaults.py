@@ -115,8 +115,10 @@ def test_the_estimate_is_unbiased_and_its_error_is_true():
     ids=["counts", "clipped"],
 )
 def test_noise_that_often_gives_0_is_seen(function, least):
-    for found in noisy_runs(function, np.full(3, 2.0), max_evals=1500):
-        assert found.x @ found.x < 0.15
+    results = noisy_runs(function, np.full(3, 2.0), range(12), max_evals=1500)
+    assert np.median([found.x @ found.x for found in results]) < 0.05
+    for found in results:
+        assert found.x @ found.x < 0.25  # A quarter of the noise's deviation.
         assert found.fun == pytest.approx(least, abs=0.55)
         assert "noisy" in found.message
 

@@ -28,16 +28,16 @@ def fitted(function, count, n=3):
 
 def test_the_expansion_is_that_of_the_predicted_mean():
     model, at, h = fitted(rosenbrock, 25), np.array([0.2, -0.4, 0.3]), 1e-4 * np.eye(3)
-    gradient, hessian = model.expansion(at)
+    gradient, hessian = model.weights @ model.slopes(at), model.hessian(at, model.weights)
     differences = (model.mean(at + h) - model.mean(at - h)) / 2e-4
     np.testing.assert_allclose(gradient, differences, rtol=1e-4)
-    slopes = [(model.expansion(at + e)[0] - model.expansion(at - e)[0]) / 2e-4 for e in h]
+    slopes = [model.weights @ (model.slopes(at + e) - model.slopes(at - e)) / 2e-4 for e in h]
     np.testing.assert_allclose(hessian, slopes, rtol=1e-4, atol=1e-6)
 
 
 def test_a_point_is_added_as_a_new_factorisation_would_add_it():
     model = fitted(lambda x: np.sin(9 * x).sum(axis=1), 12)
-    grown = model.with_point(model.chart.origin + 0.3, 1.0)
+    grown = model.with_point(model.chart.origin + 0.3, 1.0, np.ones(1))
     matrix = np.tensordot(grown.variances[:-1], grown.chart.terms(grown.z, grown.z), 1)
     matrix += np.diag(grown.variances[-1] * grown.squares**2.5)
     factor = np.linalg.inv(grown.root)

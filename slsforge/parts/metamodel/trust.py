@@ -28,6 +28,7 @@ class Trust(NamedTuple):
 
     `doubt` is the recent rank error: 0 for none, and 1 for guessing. `idle` counts the generations
     since the last gain. `noise` is the difference between two values of one point, once measured.
+    `widest_gap` is how much the values nearby differed at the `widest` step.
     `useful_step` and `on_a_ridge` are the signals of a model that has just lost its trust.
     """
 
@@ -38,6 +39,7 @@ class Trust(NamedTuple):
     idle: int = 0
     noise: float | None = None
     widest: float = 0.0
+    widest_gap: float = math.inf
     useful_step: float | None = None
     on_a_ridge: bool = False
     noisy: bool = False
@@ -87,11 +89,15 @@ def judge(trust: Trust, error: float, gained: bool, gap: float, moment: Moment) 
         doubt=trust.doubt + (min(1, 2 * error) - trust.doubt) / memory,
         idle=0 if gained else trust.idle + 1,
         widest=max(trust.widest, step),
+        widest_gap=gap if step >= trust.widest else trust.widest_gap,
         noisy=moment.domain.noisy,
     )
     recent = float(trust.steps.max())
     if LOUD * gap < (trust.noise or 0):
-        return trust._replace(resumes=math.inf, useful_step=recent)
+        # The step may have shrunk around a lucky value for long. In a bowl the differences go with
+        # its square, so this is where they sank into the noise.
+        drowned = trust.widest * min(1, math.sqrt(gap / trust.widest_gap))
+        return trust._replace(resumes=math.inf, useful_step=max(recent, drowned))
     if trust.doubt <= TOO_MUCH and error < math.inf:
         return trust
     if error < math.inf and FINISHED < recent / trust.widest < NARROW:
@@ -101,4 +107,5 @@ def judge(trust: Trust, error: float, gained: bool, gap: float, moment: Moment) 
 
 def resting(trust: Trust, moment: Moment) -> Trust:
     resumes = moment.number + FIRST_REST * moment.sizes.n * 2 ** min(30, trust.rests)
-    return Trust(trust.steps[:0], resumes, trust.rests + 1, TOO_MUCH / 2, widest=trust.widest)
+    rested = Trust(trust.steps[:0], resumes, trust.rests + 1, TOO_MUCH / 2)
+    return rested._replace(widest=trust.widest, widest_gap=trust.widest_gap)

@@ -132,11 +132,13 @@ class Portfolio(IncreasingPopulation):
         # Starts that end at one value in different places may share a plateau wider than sigma0.
         level = min(2, sum(_on_a_level(a, best, sigma) for a in agreeing))
         if _enough(seeing, len(agreeing), level):
-            # A best start that was cut short, and never matched, is taken to its end.
-            unfinished = why.MISLED in best.reasons and len(agreeing) == 1
-            if unfinished and last.start.sigma != POLISHING * sigma:
-                return _narrow(best.center, sigma)
-            return None
+            # A best point that no finished start has matched is taken to its end, and then sought.
+            finder = min(seeing, key=lambda a: a.least)
+            finders = [a for a in seeing if a.least == finder.least or agree(a, finder, sigma)]
+            if len(seeing) > self.restarts or any(why.MISLED not in a.reasons for a in finders):
+                return None
+            if all(a.start.sigma != POLISHING * sigma for a in seeing):
+                return _narrow(finder.center, sigma)
         sigma, notes = sigma * WIDENING**level, (np.inf, best.value)
         share = 1 / self.lead if _is_wide(agreeing[0]) else self.lead
         # A local start is the cheapest way to confirm a single minimum.
