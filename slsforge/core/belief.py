@@ -27,6 +27,8 @@ class Belief:
     """If it models the constraints: what a unit of each costs in the objective, nearby."""
     misfit: float = 1.0
     """How far the values depart from its form, where noise alone gives 1."""
+    disorder: float = 0.25
+    """Its median error in rank, as a share of its points: about 0.25 if it only guesses."""
     maturity: float = 1.0
     """How far the ratios of those eigenvalues can be believed, from 0 to 1."""
 

@@ -19,12 +19,14 @@ class Bowl(NamedTuple):
     """The ranks go as (gradient · z + zᵀ hessian z) / n. A slope has this posterior `variance`.
 
     `misfit` is the mean squared z-score of the cubic terms that it lacks: about 1 for a quadratic.
+    `disorder` is the median error in rank, as a share of all points.
     """
 
     gradient: Array
     hessian: Array
     variance: float
-    misfit: float = 1.0
+    misfit: float
+    disorder: float
 
 
 def fit(z: Array, values: Array, round_: bool) -> Bowl:
@@ -58,13 +60,15 @@ def fit(z: Array, values: Array, round_: bool) -> Bowl:
         weights = trust * ((np.maximum(heights, 0) + 0.3) / 1.3) ** -HIGH
         ranks = heights.argsort().argsort()
         errors = abs(ranks - ranks.clip(first, last - 1)) / count
-        weights /= 1 + (errors / max(OUTLYING, 4 * np.sort(errors)[count // 2])) ** 4
+        disorder = np.sort(errors)[count // 2]
+        weights /= 1 + (errors / max(OUTLYING, 4 * disorder)) ** 4
 
     upper, slopes = np.zeros((n, n)), slice(2, 2 + n)
     upper[rows, columns] = coefficients[2 + n :] * scales
     hessian = (upper + upper.T) / 2 + coefficients[1] * np.eye(n)
     variance = noise * covariance.diagonal()[slopes].mean()
-    return Bowl(coefficients[slopes], hessian, variance, _misfit(z, weights, targets - heights))
+    misfit = _misfit(z, weights, targets - heights)
+    return Bowl(coefficients[slopes], hessian, variance, misfit, disorder)
 
 
 def _misfit(z: Array, weights: Array, residuals: Array) -> float:

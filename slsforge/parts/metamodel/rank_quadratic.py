@@ -82,10 +82,10 @@ class RankQuadratic(Metamodel):
     def belief(self, state: Smoothed, sampling: Sampling) -> Quadratic | None:
         if state.fitted is None:
             return None
-        gradient, half, variance, misfit = state.fitted
+        gradient, half, variance, misfit, disorder = state.fitted
         half = half[0, 0] if sampling.sizes.n > self.most_variables else half
         belief = Quadratic(sampling.model, gradient, 2 * half, math.sqrt(variance), LEAST_CURVATURE)
-        belief.misfit = misfit
+        belief.misfit, belief.disorder = misfit, disorder
         return belief
 
     def update(self, state: Smoothed, generation: Generation) -> Smoothed:

@@ -33,6 +33,8 @@ PER_NOISY_ERROR, BRIEF, BOLDNESS = 5.0, 30, 0.6
 """Under noise: how the aim follows the error at first, the evaluations per variable that a brief
 standstill lasts, and the power with which a longer one raises that factor. The error falls with the
 power 0.5, so the step then about holds its size."""
+DROWNED = 0.125
+"""The disorder from which noise decides most ranks: half of that of a random order."""
 NOISY_GROWTH, WIDEST = 1.2, 2
 """The largest aim under noise, and the deviation over the start's from which it grows no more."""
 STRAIGHT = 0.85
@@ -146,7 +148,7 @@ class MoveLength(Step):
         by_chance = n * belief.error**2 / (belief.gradient.dot(belief.gradient) + 1e-300)
         for_error = min(PER_ERROR * error, WITHOUT_SIGNAL ** (1 / state.population))
         if generation.domain.noisy:
-            for_error = _under_noise(error, belief.misfit, state, model)
+            for_error = _under_noise(error, belief, state, model)
         for_move = PER_MOVE * length * math.sqrt(max(0, 1 - by_chance))
         aim = _within(math.hypot(for_error, for_move), *SMOOTH_AIMS)
         # Down a slope the points lie behind the center, and their ranks pass for a bowl.
@@ -156,14 +158,16 @@ class MoveLength(Step):
         return state._replace(path=path, factor=factor)
 
 
-def _under_noise(error: float, misfit: float, state: Following, model: Model) -> float:
+def _under_noise(error: float, belief: Belief, state: Following, model: Model) -> float:
     """The aim that keeps the step at a multiple of the minimum's standard error.
 
     Wide points beat the noise, for as long as the model's form holds over them. So the multiple
-    grows while the search stands still, unless the model fits badly.
+    grows while the search stands still, unless the model fits badly, or most points are in the
+    right order already, as they are between rare outliers.
     """
     standing = max(1, state.standstill.evaluations / (BRIEF * len(model.center)))
-    per_error = PER_NOISY_ERROR * max(1, standing**BOLDNESS / max(1, misfit) ** 2)
+    boldness = BOLDNESS * (belief.disorder > DROWNED)
+    per_error = PER_NOISY_ERROR * max(1, standing**boldness / max(1, belief.misfit) ** 2)
     has_room = model.deviations.max() < WIDEST * state.sigma
     return min(per_error * error, NOISY_GROWTH if has_room else 1)
 
