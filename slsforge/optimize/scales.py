@@ -116,7 +116,7 @@ def _probes(space: Space, axes: Array, steps: Array) -> tuple[Array, Array]:
 
 
 def _read(space: Space, start: Array, outcomes: Array, offsets: Array) -> Axes:
-    origin, rows = space.signed(start)[0], space.signed(outcomes)
+    origin, rows = space.signed(start)[0], space.signed(outcomes).copy()
     # Steps that are far too long give huge values too, so they are failures only if they are
     # one constant.
     values = rows[:, 0]

@@ -232,3 +232,13 @@ def test_success_is_earned_in_any_disguise():
     exact = list(filter(is_exact, outcomes))
     assert np.mean([one.success for one in exact]) > 0.9
     assert np.median([one.cost for one in exact]) < 1.5
+
+
+def test_probes_that_tie_far_above_the_others_do_not_upset_the_search_for_scales():
+    def stretched_v(x):
+        radii = x[:-1] ** 2 + x[1:] ** 2
+        terms = radii**0.25 * (np.sin(50 * radii**0.1) + 1) ** 2
+        return terms.sum().round(6) + 1e-9 * x[1:5].sum()  # Two groups of ties
+
+    x0 = np.append(1, -np.ones(9))
+    assert sf.minimize(stretched_v, x0, max_evals=100, seed=1).fun < stretched_v(x0)
