@@ -19,6 +19,8 @@ LUCK = 6
 """The standard deviations of the noise that a single probe must gain."""
 KINK = 1.5
 """The power of the length with which values rise: 2 at a smooth minimum, and 1 at a kink."""
+CLEAR = 3
+"""The standard errors by which one mean is clearly below another."""
 
 
 def evaluate(space: Space, points: Array) -> Routine:
@@ -39,9 +41,29 @@ def repeat(space: Space, points: Array, values: Array, others: Array) -> Routine
     return (np.any(valid & (abs(again - values) > JITTER * abs(values))),)
 
 
-def estimate(space: Space, point: Array, count: float) -> Routine:
-    """The mean outcome of a point that was chosen before these values, and its standard error."""
-    outcomes = yield np.tile(point, (int(count), 1))
+def estimate(space: Space, point: Array, count: float, rival: Array, sample: float) -> Routine:
+    """The mean outcome of a point that was chosen before these values, and its standard error.
+
+    Where the noise is small beside the function's own ripples, a wide search has seen far better
+    points than its center. So if luck cannot explain the `rival`'s `sample`, it gets half the
+    evaluations, and is taken if they bear it out.
+    """
+    first = yield np.tile(point, ((int(count) + 1) // 2, 1))
+    found = _, outcome, error, scatter = _mean(point, first)
+    if not (rest := int(count) // 2):
+        return found
+    if not sample < outcome[0] - LUCK * scatter:
+        return _mean(point, np.vstack((first, (yield np.tile(point, (rest, 1))))))
+    other = _mean(rival, (yield np.tile(rival, (rest, 1))))
+    is_better = other[1][0] < outcome[0] - CLEAR * np.hypot(error, other[2])
+    if is_better and not space.excess(other[1]):
+        return other
+    # Then the first values have probably lain close by chance.
+    widest = max(scatter, other[3]) if other[3] < np.inf else scatter
+    return point, outcome, widest / np.sqrt(len(first)), widest
+
+
+def _mean(point: Array, outcomes: Array) -> tuple[Array, Array, float, float]:
     valid = outcomes[~failed(outcomes[:, 0])]
     if len(valid) < 2:
         return point, (valid if len(valid) else outcomes)[0], np.inf, np.inf

@@ -277,7 +277,8 @@ class Goal(tree.Stateful):
             count, self.tested = TARGET_TEST, self.spent
         else:
             return None
-        return Errand(checks.estimate, judge.likely_best(archive), min(count, left))
+        rival = archive.best.point[0], archive.best.outcome[0, 0]
+        return Errand(checks.estimate, judge.likely_best(archive), min(count, left), *rival)
 
     def _play(self) -> None:
         """Take the errand on, and draw its conclusions if it is finished."""

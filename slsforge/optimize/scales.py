@@ -88,7 +88,9 @@ def find_scales(space: Space, guess: Array) -> Routine:
         retried = np.isnan(seen.reach) & (seen.change > 0) & trying & (number < SECOND_TRIES)
         short = np.where((wanted > steps) & ~retried, steps, short)
         long = np.where((wanted < steps) & ~retried, steps, long)
-        wanted = np.where((wanted <= short) | (wanted >= long), np.sqrt(short * long), wanted)
+        # A second try may lie below a step that was too short, with none known to be too long.
+        bracketed = ((wanted <= short) | (wanted >= long)) & (short > 0) & (long < np.inf)
+        wanted = np.where(bracketed, np.sqrt(short * long), wanted)
         wanted = np.where(retried, np.maximum(steps / 3, least), wanted)
         trying = probed & (abs(np.log(wanted / steps)) > np.log(2))
         steps = np.where(trying, wanted, steps)

@@ -102,6 +102,9 @@ SOLVERS = {
 }
 
 
+USUAL = ["auto", "uh-cma-es", "active-cma-es", *(name for name in SOLVERS if "pycma" in name)]
+
+
 def cost(solver, problem, budget, seed):
     trial = Trial(problem, budget, seed)
     try:
@@ -116,7 +119,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--budget", type=int, default=30_000)
-    parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=list(SOLVERS)[2:])
+    parser.add_argument("--solvers", nargs="+", choices=SOLVERS, default=USUAL)
     given = parser.parse_args()
     solvers = [SOLVERS[name] for name in given.solvers]
     warnings.simplefilter("ignore")

@@ -242,3 +242,17 @@ def test_probes_that_tie_far_above_the_others_do_not_upset_the_search_for_scales
 
     x0 = np.append(1, -np.ones(9))
     assert sf.minimize(stretched_v, x0, max_evals=100, seed=1).fun < stretched_v(x0)
+
+
+def test_under_slight_noise_a_far_better_sample_is_not_lost_for_the_center():
+    def rugged(x):
+        return 20 * (x @ x + 10 * (1 - np.cos(2 * np.pi * x)).sum())
+
+    for found in noisy_runs(lambda x, r: rugged(x) + r.normal(), np.full(5, 3.3), max_evals=200):
+        assert rugged(found.x) < found.evaluations.fun.min() + 25
+        assert found.fun == pytest.approx(rugged(found.x), abs=3)
+
+
+def test_a_second_try_below_a_short_step_keeps_the_probes_finite():
+    outcome = disguises.trial(704)
+    assert outcome.right or not outcome.success
