@@ -254,5 +254,5 @@ def test_under_slight_noise_a_far_better_sample_is_not_lost_for_the_center():
 
 
 def test_a_second_try_below_a_short_step_keeps_the_probes_finite():
-    outcome = disguises.trial(704)
+    outcome = trial(704)
     assert outcome.right or not outcome.success
