@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from slsforge.core import tree
-from slsforge.core.archive import Archive, Best
+from slsforge.core.archive import Archive
 from slsforge.core.belief import Belief
 from slsforge.core.coordinates import proposed_behind
 from slsforge.core.domain import Domain
@@ -169,18 +169,19 @@ class State(tree.Stateful):
         self.previous = ranked if self.plan.looks_back else ranked.without_coordinates()
         self.selected = generation.selected_count
         if not in_all(ranked.values.T[0] < LEAST_FAILURE) and self.archive is not None:
-            self._retreat(ranked.values.T, shape_before, self.archive.best)
+            self._retreat(ranked.values.T, shape_before, self.archive)
         if self.domain.confined:
             stretch = self.domain.stretch(self.model.learned, self.stretch, self.usual.sizes)
             if stretch is not self.stretch:
                 self.stretch = stretch
                 self.place(self.center, self.step)
 
-    def _retreat(self, values: Array, shape: Any, best: Best) -> None:
+    def _retreat(self, values: Array, shape: Any, archive: Archive) -> None:
         """A generation of failures ranks by chance, so it leaves the `shape` as it was."""
         least = np.fmin(values[0], np.inf)
         shared = (least >= LEAST_FAILURE) & (least == values[-1]) & (len(values) > 1)
         if in_any(lost := (least == np.inf) | shared):
+            best = archive.best
             is_better = best.outcome[self.runs, 0] < least
             better = np.where(is_better[..., None], best.point[self.runs], np.nan)
             self.states = {**self.states, "shape": tree.where(lost, shape, self.states["shape"])}
