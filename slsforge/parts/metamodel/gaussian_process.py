@@ -88,8 +88,10 @@ class GaussianProcess(Metamodel):
         return self._extended(state, sampling)._replace(seen=fresh)
 
     def belief(self, state: Local, sampling: Sampling) -> Interpolation | None:
-        if state.regression is None or state.constraints is None:
-            return None if state.regression is None else Interpolation(state.regression)
+        if state.regression is None:
+            return None
+        if state.constraints is None:
+            return Interpolation(state.regression)
         return Constrained(
             state.regression, sampling.domain.equal, state.constraints.errors, sampling.rate
         )
